@@ -7,8 +7,8 @@ from benchmarks.daemon import Gitsync
 from benchmarks.stage import commit_packed, fresh_world
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.cluster.controls import change_controls
-from gitsync.cluster.state import State
+from gitsync.store.controls import change_controls
+from gitsync.store.store import State
 from tests.support.waiting import eventually
 
 _SIZE = 1000

@@ -9,24 +9,24 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from gitsync.apply.drift import Drift
 from gitsync.apply.foundations import missing_namespace, wait_until_served
-from gitsync.apply.hashing import SERVICE_ACCOUNT_TOKEN
+from gitsync.apply.hashing.copies import SERVICE_ACCOUNT_TOKEN
 from gitsync.apply.identify import defined_kind
-from gitsync.apply.merge import Merger, Write
-from gitsync.apply.plan import PENDING, Step, pins_ahead
-from gitsync.apply.refusals import cannot_be_judged, explain, is_excused
 from gitsync.apply.restart_guard import RestartGuard
+from gitsync.apply.ssa.drift import Drift
+from gitsync.apply.ssa.merge import Merger, Write
+from gitsync.apply.ssa.refusals import cannot_be_judged, explain, is_excused
+from gitsync.apply.steps import PENDING, Step, pins_ahead
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable, webhook_is_down
-from gitsync.cluster.record import Record
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.model import kinds
 from gitsync.model.live import Live
 from gitsync.model.objects import GroupKind, Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry
 from gitsync.model.report import Change, Note, OnChange, Report
+from gitsync.store.record import Record
 
 # How long the server's caches may take to catch up with a CRD, Role or policy that we have just written.
 _SECONDS_TO_SETTLE = 3
@@ -68,7 +68,7 @@ class Rehearsal(NamedTuple):
 class Applier:
     """Lasts for one pass."""
 
-    def __init__(self, record: Record, app: App, owner: str, surroundings: Surroundings) -> None:
+    def __init__(self, record: Record, app: AppSpec, owner: str, surroundings: Surroundings) -> None:
         self._record = record
         self._cluster = record.state.cluster
         self._app = app

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from functools import cache, partial
 
 from gitsync.apply.other_apps import other_inventory
-from gitsync.apply.plan import Step
+from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Problem

@@ -6,12 +6,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from gitsync.apply.identify import Scopes
-from gitsync.apply.live_values import ScaleKey, autoscaler_target, scale_key
-from gitsync.apply.normalise import config_mistakes, normalise
-from gitsync.apply.random_values import differing_paths, without_random_values
+from gitsync.apply.ssa.live_values import ScaleKey, autoscaler_target, scale_key
+from gitsync.apply.ssa.normalise import config_mistakes, normalise
+from gitsync.apply.ssa.random_values import differing_paths, without_random_values
 from gitsync.cluster.connection import encode_for_apply
-from gitsync.cluster.state import is_state
-from gitsync.config import App, Settings, dns_label
+from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.model import kinds
 from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER, Policy, annotation_mistakes, policy_of
 from gitsync.model.desired import Desired
@@ -23,6 +22,7 @@ from gitsync.model.pod_templates import mounted_config
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.redact import printable
+from gitsync.store.store import is_state
 
 _ORIGIN_PATH = ("metadata", "annotations", ORIGIN)
 _LONGEST_PREFIX = 55  # a Job's name must fit a label
@@ -41,7 +41,7 @@ class Declared:
 def declare(
     manifests: Sequence[Manifest],
     scopes: Scopes,
-    app: App,
+    app: AppSpec,
     settings: Settings,
     salt: bytes,
     autoscaled: Collection[ScaleKey] = (),
@@ -129,7 +129,7 @@ def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
     return sealed(replace(item, ref=item.ref._replace(name=name), body=body), salt)
 
 
-def _policy(body: Json, ref: Ref, app: App) -> Policy:
+def _policy(body: Json, ref: Ref, app: AppSpec) -> Policy:
     policy = policy_of(body["metadata"])
     if policy.paused:  # Flux's switch, which in Git means never to apply
         policy = replace(policy, mode="ignore", paused=False)

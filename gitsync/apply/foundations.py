@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gitsync.apply.identify import defined_kind, served_versions
-from gitsync.apply.plan import Step
+from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model.desired import Desired

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
-from gitsync.apply.dry_run import dry_run
 from gitsync.apply.hooks import hook_entry
-from gitsync.apply.refusals import explain
+from gitsync.apply.ssa.dry_run import dry_run
+from gitsync.apply.ssa.refusals import explain
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.record import Record
 from gitsync.model import kinds
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.objects import Ref
@@ -16,6 +15,7 @@ from gitsync.model.pod_templates import pod_specs, required_objects
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry
 from gitsync.model.report import Change, OnChange
+from gitsync.store.record import Record
 
 _NAMED_BY_PODS = kinds.CONFIG | {kinds.SERVICE_ACCOUNT, kinds.PVC}
 

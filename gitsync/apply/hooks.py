@@ -8,14 +8,13 @@ from dataclasses import replace
 from datetime import datetime
 
 from gitsync.apply.claims import HandsOver
-from gitsync.apply.dry_run import create, dry_run
-from gitsync.apply.immutable import check_as_new
-from gitsync.apply.merge import pods_of_job
-from gitsync.apply.refusals import cannot_be_judged, explain
+from gitsync.apply.ssa.dry_run import create, dry_run
+from gitsync.apply.ssa.immutable import check_as_new
+from gitsync.apply.ssa.merge import pods_of_job
+from gitsync.apply.ssa.refusals import cannot_be_judged, explain
 from gitsync.cluster.client import version_of
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable
-from gitsync.cluster.record import Record
 from gitsync.model import kinds
 from gitsync.model.annotations import OWNER, PAUSED
 from gitsync.model.desired import Desired
@@ -27,7 +26,8 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry, Provenance, Run
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Change, OnChange
-from gitsync.model.waiting import Waiting
+from gitsync.runtime.cancellation import Waiting
+from gitsync.store.record import Record
 
 Judge = Callable[[Json], Verdict]
 PHASES: tuple[Phase, ...] = ("pre", "sync", "post", "fail")

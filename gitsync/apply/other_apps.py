@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.record import Record
-from gitsync.cluster.state import State
 from gitsync.model.record import Inventory
+from gitsync.store.record import Record
+from gitsync.store.store import State
 
 
 def other_inventory(cluster: Cluster, owner: str, other: str) -> Inventory | None:

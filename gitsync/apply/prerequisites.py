@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
-from gitsync.apply.hashed_names import suffixed_by_kustomize
-from gitsync.apply.plan import Step
+from gitsync.apply.hashing.names import suffixed_by_kustomize
+from gitsync.apply.steps import Step
 from gitsync.model import kinds
 from gitsync.model.desired import Desired
 from gitsync.model.objects import Json, Ref, dicts, dig

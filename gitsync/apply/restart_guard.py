@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 from gitsync.apply.admission import after_admission, asks_for_new_templates
 from gitsync.apply.declare import content_part
-from gitsync.apply.drift import find_drift
 from gitsync.apply.jobs import JobNotWritable
-from gitsync.apply.merge import Evidence, Merger, Write
-from gitsync.apply.plan import Step
-from gitsync.apply.takeover import PARKED
+from gitsync.apply.ssa.adoption import PARKED
+from gitsync.apply.ssa.drift import find_drift
+from gitsync.apply.ssa.merge import Evidence, Merger, Write
+from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds

@@ -8,9 +8,9 @@ from typing import Any
 
 from gitsync.apply import prerequisites
 from gitsync.apply.applier import Applier
-from gitsync.apply.continuity import cleans_up_after_itself
+from gitsync.apply.hashing.pinning import cleans_up_after_itself
 from gitsync.apply.hooks import Hooks, Judge
-from gitsync.apply.plan import Step
+from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.model import kinds
 from gitsync.model.desired import Desired
@@ -18,7 +18,7 @@ from gitsync.model.durations import format_duration
 from gitsync.model.health import Verdict
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.waiting import Waiting
+from gitsync.runtime.cancellation import Waiting
 
 
 class Gate:

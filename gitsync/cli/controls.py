@@ -8,9 +8,9 @@ import typer
 from gitsync.cli.arguments import AppName, OptionalApp, Output
 from gitsync.cli.options import BadUsage, ClusterFlags, option
 from gitsync.cli.output import say, say_json
-from gitsync.cluster.state import State
+from gitsync.controller import commands
 from gitsync.model.problems import Failure, Problem
-from gitsync.sync import commands
+from gitsync.store.store import State
 
 EveryApp = Annotated[bool, typer.Option("--all", help="Every app in the state namespace.")]
 

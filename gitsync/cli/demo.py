@@ -17,7 +17,7 @@ from gitsync.cli.options import option
 from gitsync.cli.output import say
 from gitsync.cli.run import parse_address, serving
 from gitsync.cluster.connection import Connection
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.problems import Failure
 
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -44,11 +44,11 @@ def demo(
       gitsync demo
       gitsync demo --listen 127.0.0.1:9000
     """
+    from gitsync.controller.daemon import Daemon
     from gitsync.sandbox.control_plane import ControlPlane
     from gitsync.sandbox.programs import ensure_render_tools, find_program
     from gitsync.server.listener import Listener
     from gitsync.sources.seed import seed_repository
-    from gitsync.sync.daemon import Daemon
 
     LogFlags("text").start_logging()
     for number in _STOP_SIGNALS:
@@ -71,7 +71,7 @@ def demo(
             seed_repository(asset_folder("examples"), repo := folder / "repository")
             common = {"repo": str(repo), "namespace": "shop", "interval": "1s"}
             apps = [
-                App.model_validate({**common, "name": name, "path": name, **keys})
+                AppSpec.model_validate({**common, "name": name, "path": name, **keys})
                 for name, keys in _APPS.items()
             ]
             settings = Settings(cache_dir=folder / "cache", gc_grace=_GC_GRACE)

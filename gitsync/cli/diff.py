@@ -16,11 +16,11 @@ from gitsync.cli.lineup import every_app
 from gitsync.cli.options import ClusterFlags, ReadingFlags, SourceFlags, option
 from gitsync.cli.output import say, say_failure, say_json, writing
 from gitsync.cluster.client import Cluster
+from gitsync.diff.several_apps import Sources, against_cluster, apps_at, since
 from gitsync.model.diff import Diff
 from gitsync.model.problems import Failure
 from gitsync.sources.worktree import Worktree
-from gitsync.sync.diffs.several_apps import Sources, against_cluster, apps_at, since
-from gitsync.sync.siblings import Family
+from gitsync.sync.siblings import AppDirectory
 
 Format = Literal["text", "markdown", "json"]
 log = logging.getLogger(__name__)
@@ -50,7 +50,9 @@ def diff(
         with Sources(settings, worktree, tree) as sources:
             if base is None:
                 chosen, connected = source.chosen(apps), Cluster(cluster.connect(), settings.scope)
-                diffs = _say(against_cluster(chosen, Family(apps, settings), connected, sources), output)
+                diffs = _say(
+                    against_cluster(chosen, AppDirectory(apps, settings), connected, sources), output
+                )
             else:
                 old, new = apps_at(base, config, sources), {app.name: app for app in apps}
                 names = [app.name for app in source.chosen(list((old | new).values()))]

@@ -9,9 +9,9 @@ from gitsync.cli.layout import Row, Span, table
 from gitsync.cli.options import ClusterFlags
 from gitsync.cli.output import say, say_json, terminal
 from gitsync.cli.words import COLOURS, short, state, tone_of, when
-from gitsync.cluster.history import read_history
-from gitsync.cluster.record import load_existing
 from gitsync.model.history import HistoryEntry, last_healthy
+from gitsync.store.history import read_history
+from gitsync.store.record import load_existing
 
 _MOST_CHANGES_ON_A_TERMINAL = 5
 

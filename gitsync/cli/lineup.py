@@ -1,19 +1,19 @@
 """The apps that SOURCE names, for the commands that read Git once."""
 
+from gitsync.apps.registry import load_apps
 from gitsync.cli.options import BadUsage, SourceFlags
 from gitsync.cli.output import say_failure
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.config.loading import Config
 from gitsync.model.files import Tree
 from gitsync.model.problems import Failure
-from gitsync.sync.roster import lineup_now
 
 
 def every_app(
     source: SourceFlags, config: Config, settings: Settings, worktree: Tree | None = None
-) -> tuple[list[App], bool]:
+) -> tuple[list[AppSpec], bool]:
     """Also says whether all that was asked for is among them."""
-    lineup = lineup_now(config, settings, worktree)
+    lineup = load_apps(config, settings, worktree)
     if lineup.mistakes:
         raise BadUsage(*lineup.mistakes)
     if lineup.faults:

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from gitsync.cli.options import option
 from gitsync.model.redact import REDACTOR, printable
 
-_JOURNAL = "gitsync.sync.journal"
+_JOURNAL = "gitsync.status.events"
 _FIELDS = ("app", "action", "object", "sync", "health", "commit")
 # Their routine faults reach our own log as an app's errors, and their debug output can hold credentials.
 _QUIET_LIBRARIES = ("apscheduler", "urllib3", "kubernetes", "git", "uvicorn", "filelock", "asyncio")

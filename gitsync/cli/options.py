@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from gitsync.config import App, Settings, dns_label
+from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.config.loading import Config, config_from_flags, load_config
 from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
 from gitsync.model.durations import parse_duration
@@ -19,7 +19,7 @@ from gitsync.model.problems import Failure, Problem
 
 if TYPE_CHECKING:  # imported on use, so that help and completion are quick
     from gitsync.cluster.connection import Connection
-    from gitsync.cluster.state import State
+    from gitsync.store.store import State
 
 
 class BadUsage(Failure):
@@ -61,18 +61,18 @@ class SourceFlags:
 
     def load(self) -> Config:
         """With the apps that --app leaves out, since objects can be handed over to them."""
-        from gitsync.sync.vetting import vet
+        from gitsync.apps.validation import validate_apps
 
         try:
             config = self._from_config(self.config) if self.config else self._from_flags()
-            vet(config.entries)
+            validate_apps(config.entries)
         except Failure as failure:
             raise BadUsage(*failure.problems) from None
         if not config.needs_git:
             self.chosen([entry.app for entry in config.entries])
         return config
 
-    def chosen(self, apps: list[App]) -> list[App]:
+    def chosen(self, apps: list[AppSpec]) -> list[AppSpec]:
         chosen = [app for app in apps if self.app in (None, app.name)]
         if self.app is not None and not chosen:
             names = ", ".join(app.name for app in apps)
@@ -144,7 +144,7 @@ class ClusterFlags:
 
     def state(self) -> "State":
         from gitsync.cluster.client import Cluster
-        from gitsync.cluster.state import State
+        from gitsync.store.store import State
 
         return State(Cluster(self.connect(), self.scope or ()), self.state_namespace)
 

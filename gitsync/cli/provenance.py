@@ -8,8 +8,6 @@ from pydantic import Field
 
 from gitsync.cli.app_status import commit_of
 from gitsync.cluster.client import Cluster
-from gitsync.cluster.record import Record
-from gitsync.cluster.state import State
 from gitsync.model.annotations import COPY_OF, ORIGIN, OWNER, policy_of
 from gitsync.model.live import MANAGER
 from gitsync.model.objects import Json, Ref, dicts, group_kind_of
@@ -17,7 +15,9 @@ from gitsync.model.problems import Failure
 from gitsync.model.record import Entry, Inventory
 from gitsync.model.redact import without_credentials
 from gitsync.model.status import CommitStatus, Part
-from gitsync.sync.recorded import recorded_summary
+from gitsync.status.reader import recorded_summary
+from gitsync.store.record import Record
+from gitsync.store.store import State
 
 _MOST_OWNERS = 10
 # Where other tools name what deployed an object, with the key of its name and of its namespace.

@@ -10,15 +10,15 @@ import typer
 from gitsync.cli.lineup import every_app
 from gitsync.cli.options import ClusterFlags, ReadingFlags, SourceFlags, option
 from gitsync.cli.output import say, writing
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
+from gitsync.diff.preview import preview
 from gitsync.model.files import Tree
 from gitsync.model.objects import Rendered
 from gitsync.model.redact import printable
 from gitsync.render.output import to_yaml
 from gitsync.sources.repository import Repository
 from gitsync.sources.worktree import Worktree
-from gitsync.sync.builder import Builder, fetch, require_manifests
-from gitsync.sync.preview import preview
+from gitsync.sync.rendering import AppRenderer, fetch, require_manifests
 
 
 def render(
@@ -57,8 +57,8 @@ def render(
         raise typer.Exit(1)
 
 
-def _render(app: App, settings: Settings, worktree: Tree | None) -> Rendered:
-    builder = Builder(app, settings, None)
+def _render(app: AppSpec, settings: Settings, worktree: Tree | None) -> Rendered:
+    builder = AppRenderer(app, settings, None)
     repository = Repository(app.repo, settings.cache_dir, auth=app.auth)
     try:
         if worktree:

@@ -25,8 +25,8 @@ from gitsync.cli.options import (
 from gitsync.model.problems import Problem
 
 if TYPE_CHECKING:
+    from gitsync.controller.daemon import Daemon
     from gitsync.server.listener import Listener
-    from gitsync.sync.daemon import Daemon
 
 _SECONDS_FOR_WORKERS_TO_STOP = 5
 _M_ARENA_MAX = -8
@@ -58,8 +58,8 @@ def run(
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     _tune_interpreter()
     # Imported here so that the other commands start without the web server.
+    from gitsync.controller.daemon import Daemon
     from gitsync.server.listener import Listener
-    from gitsync.sync.daemon import Daemon
 
     logs.start_logging()
     config, address = source.load(), parse_address(listen)

@@ -23,12 +23,12 @@ from gitsync.cli.words import (
     verdict,
     when,
 )
-from gitsync.cluster.controls import read_controls
-from gitsync.cluster.history import read_history
-from gitsync.cluster.state import State
 from gitsync.model.problems import Failure
 from gitsync.model.status import AppList, AppSummary, ErrorStatus
-from gitsync.sync.recorded import recorded_status, recorded_summaries
+from gitsync.status.reader import recorded_status, recorded_summaries
+from gitsync.store.controls import read_controls
+from gitsync.store.history import read_history
+from gitsync.store.store import State
 
 Summary = TypeVar("Summary", bound=AppSummary)
 

@@ -22,14 +22,14 @@ from gitsync.cli.output import say, say_change, say_failure, say_json
 from gitsync.cli.progress import progress
 from gitsync.cli.words import marked
 from gitsync.cluster.client import Cluster
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.config.dependencies import in_dependency_order
+from gitsync.controller.once import sync_once
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
 from gitsync.model.report import Change
 from gitsync.model.status import AppStatus, ErrorStatus
-from gitsync.sync.once import sync_once
-from gitsync.sync.siblings import Family
+from gitsync.sync.siblings import AppDirectory
 
 
 def sync(
@@ -52,7 +52,7 @@ def sync(
     config, settings = source.load(), reading.settings(cluster, gc_grace, lease_duration)
     patience = seconds("--timeout", timeout)
     apps, is_whole = every_app(source, config, settings)
-    chosen, family = in_dependency_order(source.chosen(apps)), Family(apps, settings)
+    chosen, family = in_dependency_order(source.chosen(apps)), AppDirectory(apps, settings)
     needed = {name for app in chosen for name in app.depends_on}
     connected, results = cluster.state().cluster, [is_whole]
     statuses, errors = [], []
@@ -93,7 +93,7 @@ class _Tally:
 
 
 def _sync_app(
-    app: App, family: Family, cluster: Cluster, wait: bool, timeout: float, tally: _Tally
+    app: AppSpec, family: AppDirectory, cluster: Cluster, wait: bool, timeout: float, tally: _Tally
 ) -> AppStatus:
     with progress(f"syncing {app.name}") as on_wait:
         return sync_once(app, family, cluster, wait=wait, timeout=timeout, on_change=tally, on_wait=on_wait)

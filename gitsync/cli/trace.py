@@ -12,7 +12,7 @@ from gitsync.cli.output import say, say_json
 from gitsync.cli.provenance import Trace, trace_object
 from gitsync.cli.spelling import resources_named, split_name
 from gitsync.cli.words import place
-from gitsync.cluster.kubeconfig import default_namespace
+from gitsync.cluster.auth.kubeconfig import default_namespace
 from gitsync.model.problems import Failure, Problem
 
 # GITSYNC_NAMESPACE is where an app's objects go, so this flag has no variable.

@@ -11,14 +11,14 @@ from gitsync.cli.controls import say_done
 from gitsync.cli.options import BadUsage, ClusterFlags, Timeout, option, seconds
 from gitsync.cli.output import say, say_change
 from gitsync.cli.words import counted
-from gitsync.cluster.record import Record, load_existing
-from gitsync.cluster.state import State
 from gitsync.config import Settings
 from gitsync.gc.uninstall import forecast_uninstall
 from gitsync.gc.uninstall import uninstall as remove_app
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.report import Change
-from gitsync.sync.hold_once import holding
+from gitsync.store.holding import holding
+from gitsync.store.record import Record, load_existing
+from gitsync.store.store import State
 
 
 def uninstall(

@@ -8,10 +8,10 @@ from gitsync.cli.options import BadUsage, ClusterFlags, Timeout, option, seconds
 from gitsync.cli.output import say, say_json
 from gitsync.cli.progress import progress
 from gitsync.cli.words import marked, no_daemon, no_daemon_holds, short
-from gitsync.cluster.state import STATUS, State
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import AppSummary
-from gitsync.sync.recorded import recorded_summary
+from gitsync.status.reader import recorded_summary
+from gitsync.store.store import STATUS, State
 
 
 def wait(

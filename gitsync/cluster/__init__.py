@@ -1,1 +1,1 @@
-"""Everything that talks to the API server. The only importer of `kubernetes`."""
+"""One API server: client, discovery, watches and delete guards. The only importer of `kubernetes`."""

@@ -7,9 +7,9 @@ from itertools import product
 
 from gitsync.cluster.client import ref_of
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.state import State
 from gitsync.model import kinds
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
+from gitsync.store.store import State
 
 _SELF_REVIEW = GroupKind("authentication.k8s.io", "SelfSubjectReview")
 _RULE_KEYS = ("verbs", "apiGroups", "resources", "nonResourceURLs", "resourceNames")

@@ -14,11 +14,11 @@ from typing import Any, TypeVar
 from gitsync.cluster.connection import APPLY, JSON, Connection, Dropped, WriteGuard, unguarded
 from gitsync.cluster.discovery import AGGREGATED, Catalog, Discovery, Resource
 from gitsync.cluster.errors import ApiError
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.kinds import NAMESPACE
 from gitsync.model.live import MANAGER, Live
 from gitsync.model.objects import GroupKind, Json, Ref, dig
-from gitsync.model.waiting import Interrupt, backoff
+from gitsync.runtime.cancellation import Interrupt, backoff
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -53,7 +53,7 @@ class Cluster:
     def guarded_by(self, guard: WriteGuard) -> Cluster:
         return self._with(_guard=guard)
 
-    def for_app(self, app: App, settings: Settings) -> Cluster:
+    def for_app(self, app: AppSpec, settings: Settings) -> Cluster:
         account = app.service_account
         user = account and f"system:serviceaccount:{account.replace('/', ':')}"
         return self._with(user=user, scope=settings.scope)

@@ -20,11 +20,11 @@ from urllib.parse import urlencode
 
 import urllib3
 
-from gitsync.cluster.credentials import Credential
+from gitsync.cluster.auth.credentials import Credential
+from gitsync.cluster.auth.impersonation import ACCESS_REVIEWS, Impersonator
+from gitsync.cluster.auth.kubeconfig import KubeContext, load_context
+from gitsync.cluster.auth.session import Session
 from gitsync.cluster.errors import ApiError, Unauthorized, Unreachable
-from gitsync.cluster.impersonation import ACCESS_REVIEWS, Impersonator
-from gitsync.cluster.kubeconfig import KubeContext, load_context
-from gitsync.cluster.session import Session
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
 

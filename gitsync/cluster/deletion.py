@@ -5,13 +5,13 @@ from __future__ import annotations
 from gitsync.cluster.access import OwnAccess
 from gitsync.cluster.dependents import Dependent, Dependents
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.state import State
 from gitsync.model import kinds
 from gitsync.model.annotations import PAUSED
 from gitsync.model.live import Live
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.report import Note
+from gitsync.store.store import State
 
 _SECONDS_FOR_A_BUSY_OBJECT = 3
 

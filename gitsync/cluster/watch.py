@@ -16,7 +16,7 @@ from gitsync.cluster.connection import JSON, Stream
 from gitsync.cluster.errors import ApiError
 from gitsync.model.objects import GroupKind, Json, dig
 from gitsync.model.problems import Failure
-from gitsync.model.waiting import Interrupt, Interrupted, backoff
+from gitsync.runtime.cancellation import Interrupt, Interrupted, backoff
 
 _LONGEST_RETRY = 10.0
 _SHORTEST_STREAM = 1.0

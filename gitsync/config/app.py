@@ -58,7 +58,7 @@ DnsLabel = Annotated[str, AfterValidator(dns_label)]
 Duration = Annotated[float, BeforeValidator(lambda value: parse_duration(str(value)))]
 
 
-class App(Section):
+class AppSpec(Section):
     repo: str = Field(min_length=1, repr=False)
     ref: str | None = None
     path: Annotated[str, AfterValidator(_path_in_repository)] = "."

@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from gitsync.config.app import App
+from gitsync.config.app import AppSpec
 from gitsync.config.entry import Entry
 from gitsync.model.problems import Problem
 
@@ -30,7 +30,7 @@ def dependency_mistakes(entries: Mapping[str, Entry], *, all_known: bool) -> Ite
         del graph[name]
 
 
-def in_dependency_order(apps: Sequence[App]) -> list[App]:
+def in_dependency_order(apps: Sequence[AppSpec]) -> list[AppSpec]:
     """Otherwise in the order given. There must be no cycle."""
     by_name = {app.name: app for app in apps}
     sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(by_name, ()))

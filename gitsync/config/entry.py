@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from gitsync.config.app import App
+from gitsync.config.app import AppSpec
 from gitsync.config.document import Place, key_at, mistakes
 from gitsync.model.files import File
 from gitsync.model.objects import Json
@@ -30,7 +30,7 @@ def unplaced(place: Place, message: str, fix: str | None) -> Problem:
 
 @dataclass(frozen=True)
 class Entry:
-    app: App  # of a glob, all that its apps have in common
+    app: AppSpec  # of a glob, all that its apps have in common
     blame: Blame = unplaced
     is_glob: bool = False
     values: Json = field(default_factory=dict, repr=False)
@@ -41,7 +41,7 @@ class Entry:
         is_glob = isinstance(values.get("path"), str) and "*" in values["path"]
         try:
             filled = _filled(values, _ANY_FOLDER) if is_glob else values
-            app = App.model_validate(filled, context={"base": base})
+            app = AppSpec.model_validate(filled, context={"base": base})
         except ValidationError as error:
             problems = (blame(at, f"{key_at(at)} {why}", fix) for at, why, fix in mistakes(error))
             raise Failure(*problems) from None
@@ -57,7 +57,7 @@ class Entry:
         folder = path.split("/")[self.app.path.partition("*")[0].count("/")]
         try:
             values = _filled(self.values, folder) | {"path": path}
-            app = App.model_validate(values, context={"base": self.base})
+            app = AppSpec.model_validate(values, context={"base": self.base})
         except ValidationError as error:
             at, why, _ = next(mistakes(error))
             cause = f"the folder {path} cannot be an app: its {at[0]} {why}"

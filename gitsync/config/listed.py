@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from gitsync.config.addresses import github_api_of, origin_of
-from gitsync.config.app import App
+from gitsync.config.app import AppSpec
 from gitsync.config.dependencies import dependency_mistakes
 from gitsync.config.document import Document, Place
 from gitsync.config.entry import Entry
@@ -53,7 +53,7 @@ class _Reader:
         self._list = config.apps_from.app
         shared = [self._list.repo]
         if isinstance(default := config.defaults.get("repo"), str) and default:
-            shared.append(App.model_validate({"repo": default}, context={"base": config.base}).repo)
+            shared.append(AppSpec.model_validate({"repo": default}, context={"base": config.base}).repo)
         self._shared = {without_credentials(repo): repo for repo in shared}
         self._origins = {origin_of(repo) for repo in (*shared, *(e.app.repo for e in config.entries))}
         self._github_apis = {github_api_of(repo) for repo in shared}
@@ -91,7 +91,7 @@ class _Reader:
         anonymous = Anonymous.model_construct(ca_file=auth.ca_file, known_hosts_file=auth.known_hosts_file)
         return self._config.entry(document, place, values | {"auth": anonymous})
 
-    def _receivers(self, app: App) -> list[Notify]:
+    def _receivers(self, app: AppSpec) -> list[Notify]:
         """GitHub's address follows the repository, so a list could otherwise choose who gets the token."""
         api = github_api_of(app.repo)
         return [
@@ -101,5 +101,5 @@ class _Reader:
         ]
 
 
-def _remote_hosts(app: App) -> set[str]:
+def _remote_hosts(app: AppSpec) -> set[str]:
     return set(app.kustomize.allow_remote if app.kustomize else ())

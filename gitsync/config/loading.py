@@ -10,7 +10,7 @@ from typing import Annotated
 
 from pydantic import BeforeValidator, Field
 
-from gitsync.config.app import App
+from gitsync.config.app import AppSpec
 from gitsync.config.dependencies import dependency_mistakes
 from gitsync.config.document import Document, Place
 from gitsync.config.entry import Blame, Entry
@@ -42,7 +42,7 @@ class Config:
     overrides: Json = field(default_factory=dict, repr=False)  # from flags
 
     @classmethod
-    def of(cls, apps: Iterable[App]) -> Config:
+    def of(cls, apps: Iterable[AppSpec]) -> Config:
         return cls(tuple(Entry(app) for app in apps))
 
     @property

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from gitsync.config.app import App
+from gitsync.config.app import AppSpec
 from gitsync.config.loading import ConfigFile
 from gitsync.model.durations import format_duration
 from gitsync.model.objects import Json
@@ -110,9 +110,11 @@ class _Untitled(GenerateJsonSchema):
 
 
 def config_schema() -> Json:
-    models = models_json_schema([(ConfigFile, "validation"), (App, "validation")], schema_generator=_Untitled)
+    models = models_json_schema(
+        [(ConfigFile, "validation"), (AppSpec, "validation")], schema_generator=_Untitled
+    )
     sections: Json = models[1]["$defs"]
-    app = sections["App"]
+    app = sections["App"] = sections.pop("AppSpec") | {"title": "App"}  # the name that editors know
     del app["required"]  # any key may come from the defaults
     keys = app["properties"]
     for key in ("interval", "healthTimeout"):
@@ -135,5 +137,5 @@ def config_schema() -> Json:
             {"required": ["apps"], "properties": {"apps": {"type": "array", "minItems": 1}}},
             {"required": ["appsFrom"], "properties": {"appsFrom": {"type": "object"}}},
         ],
-        "$defs": sections,
+        "$defs": dict(sorted(sections.items())),
     }

@@ -5,14 +5,14 @@ from __future__ import annotations
 import secrets
 from collections.abc import Collection, Sequence
 
-from gitsync.cluster.controls import read_controls
 from gitsync.cluster.deletion import Deleter
-from gitsync.cluster.record import Record
-from gitsync.gc.rules import Leaver, Terms, why_hold
+from gitsync.gc.rules import PruneCandidate, Terms, why_hold
 from gitsync.model.desired import DesiredSet
 from gitsync.model.kinds import FOUNDATIONS
 from gitsync.model.objects import Ref
 from gitsync.model.record import Hold
+from gitsync.store.controls import read_controls
+from gitsync.store.record import Record
 
 _ALSO_DELETED = "; the prune also deletes "
 _MOST_NAMED = 10
@@ -22,7 +22,7 @@ class Approval:
     """For one list of objects to delete. `unjudged` are those that wait to be looked at again."""
 
     def __init__(
-        self, record: Record, deleter: Deleter, doomed: Sequence[Leaver], unjudged: Collection[Ref]
+        self, record: Record, deleter: Deleter, doomed: Sequence[PruneCandidate], unjudged: Collection[Ref]
     ) -> None:
         self._record = record
         self._deleter = deleter
@@ -64,13 +64,13 @@ class Approval:
         approved = read_controls(self._record.state, self._record.app).approved == last.id
         return None if approved else Hold(last.id, reason)
 
-    def taken_along(self, leavers: Sequence[Leaver]) -> list[Ref]:
+    def taken_along(self, leavers: Sequence[PruneCandidate]) -> list[Ref]:
         """The objects outside the list that Kubernetes deletes with these."""
         judged = (leaver for leaver in leavers if leaver.ref not in self._unjudged)
         refs = {each.ref for it in judged for each in self._deleter.dependents.of(it.ref, it.live.uid)}
         return sorted(refs - {leaver.ref for leaver in self._doomed})
 
-    def _why_risky(self, leaver: Leaver) -> str | None:
+    def _why_risky(self, leaver: PruneCandidate) -> str | None:
         return None if leaver.ref in self._unjudged else self._deleter.why_risky(leaver.ref, leaver.live)
 
 

@@ -10,15 +10,15 @@ from dataclasses import dataclass
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.observer import Observer
-from gitsync.cluster.record import Record
 from gitsync.gc import removal
-from gitsync.gc.rules import Leaver, Terms, fate_of
+from gitsync.gc.rules import PruneCandidate, Terms, fate_of
 from gitsync.gc.usage import Users, users_of_copies
 from gitsync.model import kinds
 from gitsync.model.objects import GroupKind, Ref
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry
 from gitsync.model.report import Change, Note, OnChange
+from gitsync.store.record import Record
 
 
 @dataclass(frozen=True)
@@ -52,13 +52,13 @@ class Collector:
         known = (ref.group_kind for ref in (*self._record.inventory.entries, *users) if ref.namespace)
         self._custom_kinds = set(filter(kinds.is_custom, known))
         observed = Observer(self._cluster, self._record.app).look(old)
-        candidates: dict[str, list[Leaver]] = defaultdict(list)
+        candidates: dict[str, list[PruneCandidate]] = defaultdict(list)
         for ref, entry in old.items():
             if ref in observed.unknown:
                 self._remaining[ref] = OldCopy(obstacle=observed.unknown[ref].message)
             elif ref not in observed.live:
                 self._gone[ref] = None
-            elif self._may_delete(leaver := Leaver(ref, entry, observed.live[ref])):
+            elif self._may_delete(leaver := PruneCandidate(ref, entry, observed.live[ref])):
                 candidates[ref.namespace].append(leaver)
         for leavers in candidates.values():
             try:
@@ -71,7 +71,7 @@ class Collector:
         self._record.update(self._gone)
         return self._remaining
 
-    def _may_delete(self, leaver: Leaver) -> bool:
+    def _may_delete(self, leaver: PruneCandidate) -> bool:
         fate = fate_of(leaver, self._terms)
         if fate == "release":
             removal.release(self._cluster, leaver.ref, leaver.live, protect=True)
@@ -82,7 +82,7 @@ class Collector:
             self._gone[leaver.ref] = None
         return fate == "delete"
 
-    def _collect(self, leavers: list[Leaver], unused_since: Mapping[Ref, float]) -> None:
+    def _collect(self, leavers: list[PruneCandidate], unused_since: Mapping[Ref, float]) -> None:
         now, due = time.time(), []
         for leaver in self._unused(leavers):
             since = unused_since.get(leaver.ref, now)
@@ -100,7 +100,7 @@ class Collector:
             if entries.get(leaver.ref) == leaver.entry:
                 self._delete(leaver)
 
-    def _without_custom_workloads(self, leavers: list[Leaver]) -> list[Leaver]:
+    def _without_custom_workloads(self, leavers: list[PruneCandidate]) -> list[PruneCandidate]:
         """This lists every custom kind, so it is left until a copy is about to be deleted."""
         users, unused = Users(self._cluster), []
         for leaver in leavers:
@@ -110,7 +110,7 @@ class Collector:
                 unused.append(leaver)
         return unused
 
-    def _unused(self, leavers: list[Leaver]) -> list[Leaver]:
+    def _unused(self, leavers: list[PruneCandidate]) -> list[PruneCandidate]:
         names = {leaver.ref.name for leaver in leavers}
         users = users_of_copies(self._cluster, leavers[0].ref.namespace, names, self._custom_kinds)
         for leaver in leavers:
@@ -118,7 +118,7 @@ class Collector:
                 self._remaining[leaver.ref] = OldCopy(kept_by=tuple(users[leaver.ref.name]))
         return [leaver for leaver in leavers if leaver.ref.name not in users]
 
-    def _delete(self, leaver: Leaver) -> None:
+    def _delete(self, leaver: PruneCandidate) -> None:
         if lingering := self._deleter.delete(leaver.ref, leaver.live):
             self._remaining[leaver.ref] = OldCopy(obstacle=lingering.describe_deletion())
         else:

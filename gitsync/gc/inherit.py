@@ -7,12 +7,12 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from gitsync.cluster.observer import Observer
-from gitsync.cluster.record import Record
 from gitsync.model import kinds
 from gitsync.model.annotations import APP_LABEL, OWNER
 from gitsync.model.desired import DesiredSet
 from gitsync.model.live import Observed
 from gitsync.model.objects import Ref
+from gitsync.store.record import Record
 
 
 def inherit_old_copies(

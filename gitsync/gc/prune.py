@@ -12,10 +12,9 @@ from typing import NamedTuple
 
 from gitsync.cluster.deletion import Deleter, holds
 from gitsync.cluster.errors import Unreachable
-from gitsync.cluster.record import Record
 from gitsync.gc import removal
 from gitsync.gc.approval import Approval
-from gitsync.gc.rules import Fate, Leaver, Terms, deleting, deletion_order, fate_of, is_ordinary
+from gitsync.gc.rules import Fate, PruneCandidate, Terms, deleting, deletion_order, fate_of, is_ordinary
 from gitsync.gc.usage import Users, stays_while_used
 from gitsync.model import kinds
 from gitsync.model.desired import DesiredSet
@@ -25,6 +24,7 @@ from gitsync.model.pod_templates import pod_specs, required_objects
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry, Inventory, Source
 from gitsync.model.report import Change, Note, OnChange, Report
+from gitsync.store.record import Record
 
 # Why a sibling app keeps this object from being deleted, if one does.
 Heir = Callable[[Ref], str | None]
@@ -150,8 +150,8 @@ class Pruner:
             if ref not in self._desired
         }
 
-    def _fates(self, entries: dict[Ref, Entry]) -> dict[Ref, tuple[Leaver, Fate]]:
-        fates: dict[Ref, tuple[Leaver, Fate]] = {}
+    def _fates(self, entries: dict[Ref, Entry]) -> dict[Ref, tuple[PruneCandidate, Fate]]:
+        fates: dict[Ref, tuple[PruneCandidate, Fate]] = {}
         staying: list[Ref] = [*self._desired]
         # Namespaces and CRDs last, since their fate depends on that of what they hold.
         for ref in sorted(entries, key=_is_container):
@@ -162,9 +162,9 @@ class Pruner:
                 fate = Note("Unknown", f"it has left Git, but {unknown.message}", revisit=True)
                 # It still counts toward a hold, or one failed read would lift that.
                 if self._terms.prune and entries[ref].prune != "no":
-                    fates[ref] = Leaver(ref, entries[ref], Live(entries[ref].uid)), "delete"
+                    fates[ref] = PruneCandidate(ref, entries[ref], Live(entries[ref].uid)), "delete"
             elif live := self._observed.live.get(ref):
-                leaver = Leaver(ref, entries[ref], live)
+                leaver = PruneCandidate(ref, entries[ref], live)
                 fate = fate_of(leaver, self._terms)
                 if fate == "delete":
                     fate = self._why_spared(leaver, staying) or fate
@@ -182,7 +182,7 @@ class Pruner:
                 staying.append(ref)
         return fates
 
-    def _why_spared(self, leaver: Leaver, staying: list[Ref]) -> Note | None:
+    def _why_spared(self, leaver: PruneCandidate, staying: list[Ref]) -> Note | None:
         ref = leaver.ref
         if reason := self._deleter.access.why_needed(ref):
             return Note("Kept", reason)
@@ -204,14 +204,14 @@ class Pruner:
         resource = self._cluster.catalog().find(ref.group_kind)
         return resource is not None and f"{resource.plural}.{ref.group}" == container.name
 
-    def _doomed(self, fates: dict[Ref, tuple[Leaver, Fate]]) -> list[Leaver]:
+    def _doomed(self, fates: dict[Ref, tuple[PruneCandidate, Fate]]) -> list[PruneCandidate]:
         return [leaver for leaver, fate in fates.values() if fate == "delete"]
 
-    def _approval(self, doomed: list[Leaver]) -> Approval:
+    def _approval(self, doomed: list[PruneCandidate]) -> Approval:
         return Approval(self._record, self._deleter, doomed, self._report.notes)
 
-    def _carry_out(self, leavers: Iterable[Leaver], act: Callable[[Leaver], None]) -> None:
-        def attempt(leaver: Leaver) -> None:
+    def _carry_out(self, leavers: Iterable[PruneCandidate], act: Callable[[PruneCandidate], None]) -> None:
+        def attempt(leaver: PruneCandidate) -> None:
             try:
                 act(leaver)
             except Unreachable:
@@ -226,7 +226,7 @@ class Pruner:
             attempt, [leaver for leaver in leavers if leaver.ref not in self._report.notes]
         )
 
-    def _release(self, leaver: Leaver) -> None:
+    def _release(self, leaver: PruneCandidate) -> None:
         # Kept through a rollback, it must go back to how it was, with no mark that outlasts a new adoption.
         predates = (
             leaver.entry.provenance == "adopted" and leaver.entry.prune == "no" != leaver.live.policy.prune
@@ -236,7 +236,7 @@ class Pruner:
         cause = "it existed before the app managed it" if predates else "it opted out of pruning"
         self._on_change(Change("released", leaver.ref, cause))
 
-    def _delete(self, leaver: Leaver) -> None:
+    def _delete(self, leaver: PruneCandidate) -> None:
         ref = leaver.ref
         if waits_for := self._waits_for(ref):
             self._report.notes[ref] = Note("Deleting", f"waiting for {waits_for}", revisit=True)
@@ -274,5 +274,5 @@ def _is_container(ref: Ref) -> bool:
     return ref.group_kind in kinds.FOUNDATIONS
 
 
-def _order(leaver: Leaver) -> tuple[int, bool]:
+def _order(leaver: PruneCandidate) -> tuple[int, bool]:
     return deletion_order(leaver.ref)

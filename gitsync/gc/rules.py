@@ -22,7 +22,7 @@ _MAY_COME_BACK = Note(
 
 
 @dataclass(frozen=True)
-class Leaver:
+class PruneCandidate:
     ref: Ref
     entry: Entry
     live: Live
@@ -42,14 +42,14 @@ def deleting(live: Live) -> Note:
     return Note("Deleting", live.describe_deletion(), revisit=True, deleting_since=live.deleting_since)
 
 
-def _kept_by_rollback(leaver: Leaver) -> Note:
+def _kept_by_rollback(leaver: PruneCandidate) -> Note:
     cause = "it existed before the app managed it"
     if not leaver.entry.provenance:
         cause = "the record does not say whether the app created it"
     return Note("Kept", f"a rollback removes only what a release created, and {cause}")
 
 
-_FATES: tuple[tuple[Callable[[Leaver, Terms], object], Callable[[Leaver], Fate]], ...] = (
+_FATES: tuple[tuple[Callable[[PruneCandidate, Terms], object], Callable[[PruneCandidate], Fate]], ...] = (
     # The annotation decides, since the uid in the record is missing after a crash and stale after a restore.
     (lambda it, terms: it.live.owner != terms.owner, lambda it: "forget"),
     # One object can be served under two groups.
@@ -64,17 +64,17 @@ _FATES: tuple[tuple[Callable[[Leaver, Terms], object], Callable[[Leaver], Fate]]
 )
 
 
-def fate_of(leaver: Leaver, terms: Terms) -> Fate:
+def fate_of(leaver: PruneCandidate, terms: Terms) -> Fate:
     return next((fate(leaver) for holds, fate in _FATES if holds(leaver, terms)), "delete")
 
 
 def why_hold(
-    doomed: Sequence[Leaver],
+    doomed: Sequence[PruneCandidate],
     *,
     declared: Iterable[Desired],
     size: int,
     rollback: bool = False,
-    why_risky: Callable[[Leaver], str | None] = lambda leaver: None,
+    why_risky: Callable[[PruneCandidate], str | None] = lambda leaver: None,
 ) -> str | None:
     """`declared` is what Git declares now, and `size` counts what it declared before these left."""
     if not doomed:

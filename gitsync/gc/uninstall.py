@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from gitsync.cluster.dependents import Dependents
 from gitsync.cluster.observer import Observer
-from gitsync.cluster.record import Record
 from gitsync.gc import removal
 from gitsync.gc.collector import Collector
 from gitsync.gc.prune import Forecast, Pruner
@@ -12,6 +11,7 @@ from gitsync.gc.rules import Terms
 from gitsync.gc.usage import stays_while_used
 from gitsync.model.objects import Ref
 from gitsync.model.report import Change, OnChange
+from gitsync.store.record import Record
 
 
 def uninstall(

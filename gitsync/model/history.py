@@ -35,7 +35,7 @@ class History(Part):
     history: list[HistoryEntry]  # newest first
 
 
-class Trial(Part):
+class RolloutAnalysis(Part):
     """The last release that began to change the app, with what is needed to judge it after a restart."""
 
     started_at: datetime  # that of its entry

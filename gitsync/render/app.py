@@ -8,7 +8,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import NamedTuple
 
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.files import Tree
 from gitsync.model.masking import Masking
 from gitsync.model.objects import Rendered
@@ -51,7 +51,7 @@ class Renderer:
 
     def __init__(
         self,
-        app: App,
+        app: AppSpec,
         settings: Settings,
         *,
         tool_timeout: float = TOOL_TIMEOUT,

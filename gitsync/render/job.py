@@ -6,7 +6,7 @@ import posixpath
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.files import File
 from gitsync.model.limits import Limits
 from gitsync.model.objects import Skipped
@@ -34,7 +34,7 @@ class BadReference(Exception):
 
 @dataclass
 class Job:
-    app: App
+    app: AppSpec
     settings: Settings
     paths: Paths
     workshop: Workshop

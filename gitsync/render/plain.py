@@ -8,7 +8,7 @@ from dataclasses import replace
 from itertools import chain
 from typing import NamedTuple
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.model.files import File
 from gitsync.model.objects import Manifest, Origin, Skipped
 from gitsync.model.problems import Failure
@@ -32,7 +32,7 @@ class _Opened(NamedTuple):
 
 
 class PlainReader:
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: AppSpec) -> None:
         self.lister = Lister(app.include, app.exclude)
         self._parsed: dict[str, _Parsed] = {}
         self._opened: dict[File, _Opened] = {}

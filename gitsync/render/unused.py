@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.model.files import MANIFEST_SUFFIXES, File
 from gitsync.model.objects import Skipped
 from gitsync.render.globs import Globs
@@ -41,7 +41,7 @@ class Usage:
 class UnusedFiles:
     """Looks at the tree apart from the render: a new file here is no reason to render a chart again."""
 
-    def __init__(self, app: App) -> None:
+    def __init__(self, app: AppSpec) -> None:
         self._app = app
         self._last: tuple[Usage, Seen, list[Skipped]] | None = None
 
@@ -101,7 +101,7 @@ class _Walk:
         return [path for path in self._paths.children(folder) if not posixpath.basename(path).startswith(".")]
 
 
-def used_despite_patterns(app: App, start: str, files: Collection[str]) -> Iterator[Skipped]:
+def used_despite_patterns(app: AppSpec, start: str, files: Collection[str]) -> Iterator[Skipped]:
     """`files` are given to a tool, whatever the app's include and exclude say."""
     if app.include or app.exclude:
         globs, prefix = Globs(app.include, app.exclude), posixpath.join(start, "")

@@ -12,6 +12,7 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gitsync.assets import asset_folder
+from gitsync.controller.daemon import Daemon
 from gitsync.model.problems import Failure
 from gitsync.server.access import TOKEN, Guard
 from gitsync.server.apps import apps_router
@@ -21,7 +22,6 @@ from gitsync.server.replies import Lane, refusal
 from gitsync.server.session import session_router
 from gitsync.server.shared_secret import SharedSecret
 from gitsync.server.webhook import webhook_router
-from gitsync.sync.daemon import Daemon
 
 _POLICY = (
     "default-src 'none'",

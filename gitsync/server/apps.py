@@ -6,13 +6,13 @@ import re
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from gitsync.controller.daemon import Daemon
 from gitsync.model.diff import Diff
 from gitsync.model.history import History, last_healthy
 from gitsync.model.problems import Failure
 from gitsync.model.status import AppList, AppStatus, ErrorStatus
 from gitsync.server.access import TOKEN, caller_of
 from gitsync.server.replies import Lane, as_json, garbage_collection_paused, no_such_app, refusal
-from gitsync.sync.daemon import Daemon
 
 
 class AppReply(AppStatus):

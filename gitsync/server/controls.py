@@ -8,12 +8,12 @@ from functools import partial
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
+from gitsync.controller import commands
+from gitsync.controller.daemon import Daemon
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import Part
 from gitsync.server.bodies import Body, described, read_json
 from gitsync.server.replies import Lane, as_json, no_such_app, refusal
-from gitsync.sync import commands
-from gitsync.sync.daemon import Daemon
 
 log = logging.getLogger(__name__)
 

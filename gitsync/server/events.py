@@ -13,13 +13,13 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
+from gitsync.controller.daemon import Daemon
 from gitsync.model.status import AppList
 from gitsync.server.access import caller_of
 from gitsync.server.connections import connection_limit
 from gitsync.server.listener import is_stopping
 from gitsync.server.replies import as_json
 from gitsync.server.shared_secret import SharedSecret
-from gitsync.sync.daemon import Daemon
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.files import Commit
 from gitsync.model.report import Change
 from gitsync.model.status import AppSummary
@@ -18,20 +18,20 @@ class Signals:
         self._metrics = Metrics()
         self._notifier = Notifier(settings.page_url, patience or Patience(), self._metrics.undelivered)
 
-    def changed(self, app: App, change: Change) -> None:
+    def changed(self, app: AppSpec, change: Change) -> None:
         self._metrics.changed(app.name, change)
 
-    def polled(self, app: App, *, failed: bool) -> None:
+    def polled(self, app: AppSpec, *, failed: bool) -> None:
         self._metrics.polled(app.name, failed=failed)
         self._notifier.time_passed(app)
 
-    def synced(self, app: App, *, seconds: float, failed: bool, applied: Commit | None) -> None:
+    def synced(self, app: AppSpec, *, seconds: float, failed: bool, applied: Commit | None) -> None:
         """`applied` is a new commit that changed something, where this pass finished applying it."""
         self._metrics.synced(app.name, seconds=seconds, failed=failed, applied=applied)
         if applied:
             self._notifier.applied(app, applied)
 
-    def noticed(self, app: App, summary: AppSummary, before: AppSummary | None) -> None:
+    def noticed(self, app: AppSpec, summary: AppSummary, before: AppSummary | None) -> None:
         """In order for each app. On the first call, `before` is what the record held."""
         self._metrics.begin(app.name, [notify.type for notify in app.notify])
         self._notifier.noticed(app, summary, before)

@@ -7,7 +7,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.config.notify import Event, Notify
 from gitsync.model.files import Commit
 from gitsync.model.redact import REDACTOR, printable
@@ -32,7 +32,7 @@ class Notifier:
         self._hung: set[Receiver] = set()
         self._lock = threading.Lock()
 
-    def noticed(self, app: App, summary: AppSummary, before: AppSummary | None) -> None:
+    def noticed(self, app: AppSpec, summary: AppSummary, before: AppSummary | None) -> None:
         with self._lock:
             if not app.notify:
                 self._news.pop(app.name, None)
@@ -40,7 +40,7 @@ class Notifier:
             self._news[app.name].see(summary, before)
             self._tell(app)
 
-    def applied(self, app: App, commit: Commit) -> None:
+    def applied(self, app: AppSpec, commit: Commit) -> None:
         with self._lock:
             if app.notify:
                 author, subject = printable(commit.author), REDACTOR.text(commit.subject)
@@ -48,7 +48,7 @@ class Notifier:
                 self._news[app.name].applied(status)
                 self._tell(app)
 
-    def time_passed(self, app: App) -> None:
+    def time_passed(self, app: AppSpec) -> None:
         with self._lock:
             if app.name in self._news:
                 self._tell(app)
@@ -69,7 +69,7 @@ class Notifier:
         with self._lock:
             self._hung.update(hung)
 
-    def _tell(self, app: App) -> None:
+    def _tell(self, app: AppSpec) -> None:
         for item in self._news[app.name].due(time.monotonic()):
             # Two entries for one receiver make one message.
             chosen = {Receiver.of(notify, app): notify for notify in app.notify if _wants(notify, item)}
@@ -77,7 +77,7 @@ class Notifier:
                 if receiver not in self._hung:
                     self._outbox(receiver).put(self._message(app, notify, item))
 
-    def _message(self, app: App, notify: Notify, item: Notice | Progress) -> Message:
+    def _message(self, app: AppSpec, notify: Notify, item: Notice | Progress) -> Message:
         link = f"{self._page_url.rstrip('/')}/#/apps/{app.name}" if self._page_url else None
         if isinstance(item, Notice):
             write = slack_message if notify.type == "slack" else webhook_message

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.waiting import backoff
+from gitsync.runtime.cancellation import backoff
 from gitsync.signals.receivers import Receiver
 
 _FULL = Problem("too many messages are waiting, so the oldest are dropped")

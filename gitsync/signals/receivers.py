@@ -13,7 +13,7 @@ from typing import NamedTuple
 from urllib3.exceptions import InvalidHeader, LocationParseError
 from urllib3.util import Retry, Url, parse_url
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.config.addresses import github_api_of
 from gitsync.config.notify import Notify
 from gitsync.model.objects import Json
@@ -37,7 +37,7 @@ class Receiver(NamedTuple):
     api_url: str | None
 
     @classmethod
-    def of(cls, notify: Notify, app: App) -> Receiver:
+    def of(cls, notify: Notify, app: AppSpec) -> Receiver:
         api_url = notify.api_url or (github_api_of(app.repo) if notify.type == "github" else None)
         return cls(notify.type, notify.url_file, notify.token_file, notify.ca_file, api_url)
 

@@ -1,1 +1,1 @@
-"""The scheduler, the work queue, and the reconciler that puts the stages in order."""
+"""Reconciles one app, one pass at a time. It starts no threads and sets no timers."""

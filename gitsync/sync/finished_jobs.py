@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Collection
 from dataclasses import replace
 
-from gitsync.apply.continuity import cleans_up_after_itself, is_same_job
-from gitsync.cluster.record import Record
-from gitsync.cluster.state import STATUS
+from gitsync.apply.hashing.pinning import cleans_up_after_itself, is_same_job
 from gitsync.model.kinds import JOB
 from gitsync.model.live import Observed
 from gitsync.model.objects import Ref
 from gitsync.model.record import Entry
+from gitsync.status.writer import failed_jobs
+from gitsync.store.record import Record
+from gitsync.store.store import STATUS
+from gitsync.sync.backup import may_be_of_another_cluster
 from gitsync.sync.outcome import Release
-from gitsync.sync.posting import failed_jobs
-from gitsync.sync.restored import may_be_of_another_cluster
 
 
 def inherit_finished_jobs(

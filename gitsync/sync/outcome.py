@@ -15,7 +15,7 @@ from gitsync.model.objects import Ref, Rendered
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.report import Report
-from gitsync.model.waiting import Interrupted, Waiting
+from gitsync.runtime.cancellation import Interrupted, Waiting
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,11 @@ from functools import cache, partial
 
 from gitsync.apply.applier import Applier, Surroundings
 from gitsync.apply.claims import contested
-from gitsync.apply.controller_rules import SCALING_KINDS
-from gitsync.apply.drift import Drift
-from gitsync.apply.plan import NEEDS_SYNC, Step, plan
-from gitsync.cluster.controls import change_controls, read_controls
+from gitsync.apply.ssa.controller_rules import SCALING_KINDS
+from gitsync.apply.ssa.drift import Drift
+from gitsync.apply.steps import NEEDS_SYNC, Step, plan
 from gitsync.cluster.observer import Observer
-from gitsync.cluster.record import Record
-from gitsync.cluster.state import State
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.gc.collector import Collector, OldCopy
 from gitsync.gc.rules import Terms
 from gitsync.health.checks import Checks
@@ -32,15 +29,18 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.report import Note, OnChange, Report
 from gitsync.sources.repository import Repository
-from gitsync.sync.builder import fetch, is_customised
-from gitsync.sync.deployer import Deployer
-from gitsync.sync.fights import Fights
+from gitsync.store.controls import change_controls, read_controls
+from gitsync.store.record import Record
+from gitsync.store.store import State
+from gitsync.sync.backup import forget_lost_objects
+from gitsync.sync.drift import DriftBackoff
+from gitsync.sync.executor import Deployer
+from gitsync.sync.gates import require_dependencies
 from gitsync.sync.outcome import Memory, Outcome, Release, reporting_to
-from gitsync.sync.preparer import Preparer
-from gitsync.sync.restored import forget_lost_objects
+from gitsync.sync.release import ReleaseBuilder
+from gitsync.sync.rendering import fetch, is_customised
 from gitsync.sync.rollback import CommitUnavailable, checked_pin, controls_for, refusal, updated_pin
-from gitsync.sync.siblings import Family, Siblings
-from gitsync.sync.steering import require_dependencies
+from gitsync.sync.siblings import AppDirectory, Siblings
 
 _MOST_STAND_INS = 20
 
@@ -48,15 +48,15 @@ _MOST_STAND_INS = 20
 class Reconciler:
     def __init__(
         self,
-        app: App,
-        family: Family,
+        app: AppSpec,
+        family: AppDirectory,
         state: State,
         repository: Repository,
         history: Callable[[], Sequence[HistoryEntry]],
         on_change: OnChange,
     ) -> None:
         self.record = Record(state, app.name)
-        self._preparer = Preparer(app, family.settings, self.record)
+        self._preparer = ReleaseBuilder(app, family.settings, self.record)
         self.builder = self._preparer.builder
         self.memory = Memory()
         self._app = app
@@ -69,7 +69,7 @@ class Reconciler:
         self._history = history
         self._on_change = on_change
         self._is_cluster_checked = False
-        self._fights = Fights()
+        self._fights = DriftBackoff()
         self.is_uninstalled = False
         self._deployer = Deployer(
             app,

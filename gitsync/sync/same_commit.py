@@ -9,12 +9,12 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gitsync.config import App
+from gitsync.apps.lookups import Address
+from gitsync.config import AppSpec
 from gitsync.config.addresses import is_same_repository
 from gitsync.model.problems import Failure
 from gitsync.model.redact import without_credentials
 from gitsync.sources.repository import Repository
-from gitsync.sync.lookups import Address
 
 
 class Reader(NamedTuple):
@@ -30,7 +30,7 @@ class CommitMatcher:
 
     def __init__(
         self,
-        app: App,
+        app: AppSpec,
         sha: str,
         repository: Repository,
         cache_dir: Path,

@@ -7,11 +7,8 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
 from gitsync.apply.identify import Scopes
-from gitsync.cluster.record import Record
-from gitsync.cluster.record_format import decode_head
-from gitsync.cluster.state import INVENTORY, STATUS, State
-from gitsync.cluster.status_part import Posted
-from gitsync.config import App, Settings
+from gitsync.apps.lookups import Address, Lookup
+from gitsync.config import AppSpec, Settings
 from gitsync.model.files import Snapshot
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
@@ -22,15 +19,18 @@ from gitsync.render.app import MissingPath
 from gitsync.signals.hub import Signals
 from gitsync.sources.lineage import LINEAGE_LENGTH
 from gitsync.sources.repository import Repository
-from gitsync.sync.builder import Builder
-from gitsync.sync.lookups import Address, Lookup
+from gitsync.store.record import Record
+from gitsync.store.record_format import decode_head
+from gitsync.store.status_part import ReportedStatus
+from gitsync.store.store import INVENTORY, STATUS, State
+from gitsync.sync.rendering import AppRenderer
 from gitsync.sync.same_commit import CommitMatcher, Reader
 
 
-class Family:
+class AppDirectory:
     """Knows every app of this process, and remembers what each declares at the commit last asked about."""
 
-    def __init__(self, apps: Iterable[App], settings: Settings) -> None:
+    def __init__(self, apps: Iterable[AppSpec], settings: Settings) -> None:
         self.apps = {app.name: app for app in apps}
         self.settings = settings
         self.signals = Signals(settings)
@@ -40,11 +40,15 @@ class Family:
         self.unsettled: Collection[tuple[str, str | None]] = ()
         self.listed_at: Mapping[Lookup, str] = {}  # the commit at which each glob and list was last read
         self._leaving: set[str] = set()
-        self._declared: dict[str, tuple[str, App, frozenset[Ref]]] = {}
+        self._declared: dict[str, tuple[str, AppSpec, frozenset[Ref]]] = {}
         self._lock = threading.Lock()
 
     def regroup(
-        self, apps: Mapping[str, App], unsettled: Collection[tuple[str, str | None]], *, ran: Iterable[str]
+        self,
+        apps: Mapping[str, AppSpec],
+        unsettled: Collection[tuple[str, str | None]],
+        *,
+        ran: Iterable[str],
     ) -> None:
         """`ran` are the apps that this process has been running."""
         with self._lock:
@@ -66,12 +70,12 @@ class Family:
         status = state.read(name, STATUS)
         return status is not None and status.content.get("sync") == "Orphaned"
 
-    def declared(self, app: App, snapshot: Snapshot, state: State, redactor: Redactor) -> frozenset[Ref]:
+    def declared(self, app: AppSpec, snapshot: Snapshot, state: State, redactor: Redactor) -> frozenset[Ref]:
         with self._lock:
             sha, known, refs = self._declared.get(app.name, ("", app, frozenset()))
         if (sha, known) != (snapshot.commit.sha, app):
             try:
-                builder = Builder(app, self.settings, state.cluster.for_app(app, self.settings), redactor)
+                builder = AppRenderer(app, self.settings, state.cluster.for_app(app, self.settings), redactor)
                 manifests = builder.render(snapshot.tree, snapshot.commit.sha).manifests
             except MissingPath:
                 manifests = ()
@@ -87,8 +91,8 @@ class Siblings:
 
     def __init__(
         self,
-        family: Family,
-        app: App,
+        family: AppDirectory,
+        app: AppSpec,
         sha: str,
         snapshot: Callable[[], Snapshot],
         repository: Repository,
@@ -147,7 +151,7 @@ class Siblings:
             if summary := self._family.summary_of(name):
                 return summary.errors
             part = self._state.read(name, STATUS)
-            posted = Posted.of(self._state, name, part.content).summary if part else None
+            posted = ReportedStatus.of(self._state, name, part.content).summary if part else None
             return posted.errors if posted else ()
 
         others = sorted({*self._family.apps, *self._recorded_apps} - {self._app.name})
@@ -181,7 +185,7 @@ class Siblings:
         for name, inventory in elsewhere.items():
             if inventory.source:
                 keys = {**inventory.source._asdict(), "name": name, "ref": inventory.ref}
-                apps[name] = App.model_validate(keys)
+                apps[name] = AppSpec.model_validate(keys)
                 readers[name] = Reader(Address.of(apps[name]), inventory.ref, inventory.revision)
         matches = self.matcher.match(readers.values())
         return {
@@ -190,7 +194,7 @@ class Siblings:
             if matches[reader]
         }
 
-    def _declared_by(self, app: App, recorded: Inventory | None) -> frozenset[Ref] | None:
+    def _declared_by(self, app: AppSpec, recorded: Inventory | None) -> frozenset[Ref] | None:
         if recorded and recorded.customised:
             if recorded.revision != self._sha:
                 return None
@@ -201,7 +205,7 @@ class Siblings:
         except Failure:
             return None
 
-    def _reader(self, app: App) -> Reader:
+    def _reader(self, app: AppSpec) -> Reader:
         reader = Reader(Address.of(app), app.ref)
         if self.matcher.is_spelt_alike(reader):
             return reader

@@ -4,12 +4,12 @@ from gitsync.cli.diff_lines import object_lines, summary_lines
 from gitsync.cli.diff_markdown import as_markdown
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
+from gitsync.diff import diff_cluster, diff_commits
 from gitsync.model.diff import Diff
 from gitsync.model.redact import REDACTOR
 from gitsync.sources.repository import Repository
-from gitsync.sync.diffs import diff_cluster, diff_commits
-from gitsync.sync.siblings import Family
+from gitsync.sync.siblings import AppDirectory
 
 
 def diff_of(world, *objects, **keys):
@@ -22,7 +22,7 @@ def diff_of(world, *objects, **keys):
         closing(Connection.open(world.kubeconfig)) as connection,
         closing(Repository(app.repo, world.settings.cache_dir)) as repository,
     ):
-        family = Family([app], world.settings)
+        family = AppDirectory([app], world.settings)
         diff = diff_cluster(app, family, Cluster(connection), repository, repository.resolve(None))
     requests = world.plane.audit.since(mark)
     assert requests
@@ -53,7 +53,7 @@ def everything_shown(diff):
 
 def diff_between(repo, base, sha, **keys):
     app, settings = (
-        App.model_validate({"repo": repo.url, "name": "shop"} | keys),
+        AppSpec.model_validate({"repo": repo.url, "name": "shop"} | keys),
         Settings(cache_dir=repo.path.parent / "cache"),
     )
     with closing(Repository(repo.url, settings.cache_dir)) as repository:

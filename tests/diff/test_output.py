@@ -4,14 +4,14 @@ import pytest
 from markdown_it import MarkdownIt
 
 from gitsync.cli.diff_markdown import as_markdown
+from gitsync.diff import report as limits
+from gitsync.diff.finding import Finding
+from gitsync.diff.own_names import OwnNames
+from gitsync.diff.report import Findings, report
 from gitsync.model.annotations import Policy
 from gitsync.model.desired import Desired
 from gitsync.model.objects import Origin, Ref, group_kind_of
 from gitsync.model.problems import Problem
-from gitsync.sync.diffs import report as limits
-from gitsync.sync.diffs.finding import Finding
-from gitsync.sync.diffs.own_names import OwnNames
-from gitsync.sync.diffs.report import Findings, report
 from tests.diff.helpers import everything_shown, fields
 from tests.support import manifests as m
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from gitsync.apply.hashed_names import hashed_name
+from gitsync.apply.hashing.names import hashed_name
 from gitsync.model.kinds import CONFIG_MAP
 from tests.support.manifests import annotated, config_map, deployment, encoded, job, mounted, secret, service
 from tests.support.proxy import Refusal

@@ -8,9 +8,9 @@ import pytest
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.cluster.controls import change_controls
-from gitsync.cluster.state import State
 from gitsync.model.problems import Failure
+from gitsync.store.controls import change_controls
+from gitsync.store.store import State
 from tests.support.manifests import config_map, container, deployment, encoded, mounted, secret, service
 from tests.support.proxy import Refusal
 from tests.support.waiting import eventually

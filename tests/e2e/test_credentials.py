@@ -129,7 +129,7 @@ def test_a_plugin_that_fails_at_a_later_refresh_is_reported_and_run_again(world)
 
 
 def test_a_plugin_that_hangs_is_killed_with_its_children_and_run_again(world, monkeypatch):
-    monkeypatch.setattr("gitsync.cluster.exec_plugin.TIMEOUT", 0.3)
+    monkeypatch.setattr("gitsync.cluster.auth.exec_plugin.TIMEOUT", 0.3)
     plugin, token = Plugin(world), token_of(world, "limited")
     os.mkfifo(pipe := world.folder / "pipe")
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0) as held:
@@ -161,7 +161,7 @@ def test_a_plugin_may_leave_a_helper_running(world):
 
 
 def test_a_token_is_used_until_it_expires_while_its_renewal_fails(world, monkeypatch, caplog):
-    monkeypatch.setattr("gitsync.cluster.credential_cache.renewal_delay", lambda credential: 0)
+    monkeypatch.setattr("gitsync.cluster.auth.credential_cache.renewal_delay", lambda credential: 0)
     plugin, expiry = Plugin(world), datetime.now(UTC) + timedelta(hours=1)
     plugin.gives(token=token_of(world, "limited"), expirationTimestamp=expiry.isoformat())
     cluster = connect_with(world, plugin.user)

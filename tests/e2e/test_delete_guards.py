@@ -48,7 +48,7 @@ def test_only_the_deleter_and_the_store_send_a_delete():
     source = Path(__file__).parents[2] / "gitsync"
     calls = re.compile(r"(cluster|store)\.delete\(|\"DELETE\"")
     files = {str(file.relative_to(source)) for file in source.rglob("*.py") if calls.search(file.read_text())}
-    of_the_store = {f"cluster/{name}.py" for name in ("record", "status_part", "lease", "peers")}
+    of_the_store = {f"store/{name}.py" for name in ("record", "status_part", "lease", "peers")}
     assert {file for file in files if not file.startswith("sandbox")} == {
         "cluster/client.py",
         "cluster/deletion.py",

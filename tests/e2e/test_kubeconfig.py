@@ -9,9 +9,9 @@ from contextlib import closing
 import pytest
 import yaml
 
+from gitsync.cluster.auth.kubeconfig import load_context
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.cluster.kubeconfig import load_context
 from gitsync.model.problems import Failure
 from gitsync.sandbox.programs import ensure_programs
 from tests.support.identities import (

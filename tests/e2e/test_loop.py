@@ -8,8 +8,8 @@ import httpx
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.cluster.record import load_existing
-from gitsync.cluster.state import State
+from gitsync.store.record import load_existing
+from gitsync.store.store import State
 from tests.support.manifests import (
     account,
     binding,

@@ -9,7 +9,7 @@ import yaml
 
 from gitsync.cluster.connection import Connection
 from gitsync.config.loading import load_config
-from gitsync.sync.daemon import Daemon
+from gitsync.controller.daemon import Daemon
 from tests.support.manifests import account, config_map, deployment, service
 from tests.support.repo import GitRepo
 from tests.support.waiting import eventually

@@ -9,9 +9,9 @@ import pytest
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.cluster.state import State
-from gitsync.cluster.status_part import claim
 from gitsync.model.problems import Failure
+from gitsync.store.status_part import claim
+from gitsync.store.store import State
 from tests.support.manifests import config_map, deployment, mounted
 from tests.support.proxy import Proxy, Refusal
 from tests.support.replicas import Replica, shared_evenly

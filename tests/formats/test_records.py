@@ -7,17 +7,17 @@ from pathlib import Path
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.cluster.controls import read_controls
-from gitsync.cluster.history import read_history
-from gitsync.cluster.record import load_existing
-from gitsync.cluster.record_format import FORMAT
-from gitsync.cluster.state import State
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.files import Commit, Snapshot
 from gitsync.model.history import last_healthy
 from gitsync.sources.worktree import Worktree
-from gitsync.sync.preparer import Preparer
-from gitsync.sync.recorded import recorded_status
+from gitsync.status.reader import recorded_status
+from gitsync.store.controls import read_controls
+from gitsync.store.history import read_history
+from gitsync.store.record import load_existing
+from gitsync.store.record_format import FORMAT
+from gitsync.store.store import State
+from gitsync.sync.release import ReleaseBuilder
 
 FIXTURES = Path(__file__).parent
 REVISION = "13505368e23a9cddea6fd1d5ca5b3e7714663e2e"
@@ -54,11 +54,11 @@ def test_a_record_of_format_1_opens_whole_and_its_commit_needs_no_write(world):
     assert last_healthy(read_history(state, "shop").history).subject == "Open the shop"
 
     # Other digests or names would make an upgrade write every object, or restart its Pods.
-    record, app = load_existing(state, "shop"), App(repo="/srv/shop", name="shop", namespace="shop")
+    record, app = load_existing(state, "shop"), AppSpec(repo="/srv/shop", name="shop", namespace="shop")
     (files := world.folder / "files").mkdir()
     shutil.copy(FIXTURES / "1" / "shop.yaml", files)
     snapshot = Snapshot(Commit(REVISION, "", "", datetime.now(UTC)), Worktree(files))
-    release, _ = Preparer(app, Settings(), record, read_only=True).prepare(snapshot)
+    release, _ = ReleaseBuilder(app, Settings(), record, read_only=True).prepare(snapshot)
     recorded = {ref: entry.digest for ref, entry in record.inventory.entries.items() if not entry.left_at}
     assert ({ref: item.digest for ref, item in release.desired.items()}, len(recorded)) == (recorded, 5)
     assert release.output == record.inventory.output

@@ -7,8 +7,8 @@ import pytest
 import yaml
 
 from gitsync.config import Settings
+from gitsync.diff.preview import preview
 from gitsync.model.redact import REDACTOR
-from gitsync.sync.preview import preview
 from tests.diff.helpers import diff_of, everything_shown, fields
 from tests.render.test_sops import ONLY_DATA
 from tests.render.trees import app, build, chart_yaml, config_map, refusal

@@ -9,7 +9,7 @@ from typing import Any
 
 import pytest
 
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
 from gitsync.model.files import File
 from gitsync.model.limits import Limits
 from gitsync.model.objects import Rendered
@@ -70,8 +70,8 @@ def chart_yaml(name: str = "shop", more: str = "", version: str = "1.0.0") -> st
     return f"apiVersion: v2\nname: {name}\nversion: {version}\n{more}"
 
 
-def app(**config: Any) -> App:
-    return App.model_validate({"repo": "/repository", "name": "demo", **config})
+def app(**config: Any) -> AppSpec:
+    return AppSpec.model_validate({"repo": "/repository", "name": "demo", **config})
 
 
 def renderer(**config: Any) -> Renderer:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.model.files import Commit
 from gitsync.model.status import AppSummary, CommitStatus, ErrorStatus, HoldStatus
 
@@ -11,7 +11,7 @@ REPO = "https://git.example/team/shop.git"
 
 
 def app(*notify, name="shop", repo=REPO):
-    return App.model_validate({"repo": repo, "name": name, "notify": list(notify)})
+    return AppSpec.model_validate({"repo": repo, "name": name, "notify": list(notify)})
 
 
 def commit(sha, subject="Raise the limit"):

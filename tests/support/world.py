@@ -15,11 +15,11 @@ import yaml
 from gitsync.cli.run import serving
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
-from gitsync.config import App, Settings
+from gitsync.config import AppSpec, Settings
+from gitsync.controller.daemon import Daemon
+from gitsync.controller.once import sync_once
 from gitsync.server.listener import Listener
-from gitsync.sync.daemon import Daemon
-from gitsync.sync.once import sync_once
-from gitsync.sync.siblings import Family
+from gitsync.sync.siblings import AppDirectory
 from tests.support.forked import run_forked
 from tests.support.proxy import Proxy
 from tests.support.repo import GitRepo
@@ -75,7 +75,7 @@ class World(ExitStack):
     # gitsync
 
     def app(self, **keys):
-        return App.model_validate(
+        return AppSpec.model_validate(
             {"repo": self.repo.url, "name": self.name, "namespace": self.namespace} | keys
         )
 
@@ -86,7 +86,7 @@ class World(ExitStack):
         self.changes = []
         options = {"wait": wait, "timeout": timeout, "on_change": self.changes.append, "on_wait": print}
         try:
-            return sync_once(app, Family([app], settings), Cluster(connection), **options)
+            return sync_once(app, AppDirectory([app], settings), Cluster(connection), **options)
         finally:
             connection.close()
 

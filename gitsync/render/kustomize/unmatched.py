@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 from gitsync.model.objects import Manifest, Skipped, dig
 from gitsync.render.kustomize.stage import Source
 from gitsync.render.parsing import leaves
@@ -14,7 +14,7 @@ _TAG_OR_DIGEST = re.compile(r"(:[^:/@]*)?(@.*)?$")
 _PLAIN_NAME = re.compile(r"[\w./:-]+")  # any other is a regular expression
 
 
-def unmatched_images(app: App, built: Sequence[Manifest]) -> Iterator[Skipped]:
+def unmatched_images(app: AppSpec, built: Sequence[Manifest]) -> Iterator[Skipped]:
     entries = app.kustomize.images if app.kustomize else ()
     if not entries:
         return
@@ -28,7 +28,9 @@ def unmatched_images(app: App, built: Sequence[Manifest]) -> Iterator[Skipped]:
             )
 
 
-def unmatched_patches(app: App, sources: Iterable[Source], built: Sequence[Manifest]) -> Iterator[Skipped]:
+def unmatched_patches(
+    app: AppSpec, sources: Iterable[Source], built: Sequence[Manifest]
+) -> Iterator[Skipped]:
     """A target matches any name that an object has had, and a patch may have deleted the object."""
     patches = app.kustomize.patches if app.kustomize else ()
     if not patches:

@@ -6,7 +6,7 @@ import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from gitsync.config import App
+from gitsync.config import AppSpec
 
 # Strict, so that no tool can see another host in it: no user name, backslash, space or escape.
 _URL = re.compile(
@@ -49,7 +49,7 @@ class AllowedHosts:
     entries: frozenset[str]  # HOST for any port, or HOST:PORT
 
     @classmethod
-    def of(cls, app: App) -> AllowedHosts:
+    def of(cls, app: AppSpec) -> AllowedHosts:
         return cls(frozenset(map(str.lower, app.kustomize.allow_remote if app.kustomize else ())))
 
     def allows(self, url: Url) -> bool:

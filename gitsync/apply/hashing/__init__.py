@@ -1,0 +1,1 @@
+"""Gives mounted ConfigMaps and Secrets immutable copies with a hash in their names."""

@@ -1,0 +1,171 @@
+"""Gives mounted ConfigMaps and Secrets immutable copies, and points pod templates at them. Pure."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+
+from gitsync.apply.declare import sealed
+from gitsync.apply.hashing.grants import Grants
+from gitsync.apply.hashing.names import content_of, hashed_name, suffixed_by_kustomize
+from gitsync.model import kinds
+from gitsync.model.annotations import APP_LABEL, COPY_OF, ORIGIN, OWNER, Policy
+from gitsync.model.desired import Desired, DesiredSet
+from gitsync.model.objects import Ref, dig
+from gitsync.model.pod_templates import with_config_names
+from gitsync.model.record import Pin
+
+SERVICE_ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
+_OUTDATED = "!"  # stored in records
+
+
+@dataclass(frozen=True)
+class _Case:
+    config: Desired
+    workloads: list[Desired]
+    enabled: bool
+    paused: bool
+    foreign_keys: bool
+    grants: Grants
+
+
+def _has_no_data(config: Desired) -> bool:
+    if config.ref.group_kind == kinds.SECRET:  # a TLS Secret needs its keys even before they have values
+        return not any(config.body.get("data", {}).values())
+    return not content_of(config.ref, config.body)
+
+
+_NOT_HASHED: tuple[tuple[str, Callable[[_Case], bool]], ...] = (
+    ("hashing is off for this app", lambda case: not case.enabled),
+    ("it opted out", lambda case: not case.config.policy.hash),
+    ("it is a service-account token", lambda case: case.config.body.get("type") == SERVICE_ACCOUNT_TOKEN),
+    ("it has no data, so a controller may fill it in", lambda case: _has_no_data(case.config)),
+    ("it is a hook", lambda case: case.config.is_hook),
+    ("it is create-only", lambda case: case.config.policy.mode == "create-only"),
+    ("it is ignored", lambda case: case.config.policy.mode == "ignore"),
+    (
+        "some of its fields are ignored",
+        lambda case: any(not path.startswith("metadata") for path in case.config.policy.ignore_fields),
+    ),
+    ("it is paused", lambda case: case.paused),
+    ("it is already immutable", lambda case: case.config.body.get("immutable") is True),
+    ("it held keys that Git does not when it was adopted", lambda case: case.foreign_keys),
+    (
+        "a Role lets a workload that mounts it update it",
+        lambda case: any(case.grants.may_update(workload, case.config.ref) for workload in case.workloads),
+    ),
+    (
+        "the workloads that mount it keep plain names",
+        lambda case: not any(map(takes_hashed_names, case.workloads)),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Naming:
+    """What becomes of each piece of config that a template mounts."""
+
+    names: dict[Ref, str]  # its own name, where Kustomize has hashed it
+    reasons: dict[Ref, str]  # why not
+    foreign_keys: Collection[Ref] = ()
+
+    def for_workload(self, workload: Desired) -> dict[Ref, str]:
+        needs = workload.needs if takes_hashed_names(workload) else ()
+        return {ref: self.names[ref] for ref in needs if self.names.get(ref, ref.name) != ref.name}
+
+
+def takes_hashed_names(workload: Desired) -> bool:
+    """Not where Pods stay as they are when the template changes, or where we never update the template."""
+    on_delete = dig(workload.body, "spec", "updateStrategy", "type") == "OnDelete"
+    return workload.policy.hash and workload.policy.mode == "apply" and not on_delete
+
+
+def choose_names(
+    declared: DesiredSet,
+    salt: bytes,
+    *,
+    enabled: bool = True,
+    paused: Collection[Ref] = (),
+    foreign_keys: Collection[Ref] = (),
+    secrets: Collection[str] = (),
+    grants: Grants | None = None,
+) -> Naming:
+    """For a part of an app, `grants` are those of the whole."""
+    mounted_by: dict[Ref, list[Desired]] = defaultdict(list)
+    for workload in declared.values():
+        for ref in workload.needs:
+            if ref in declared:
+                mounted_by[ref].append(workload)
+    grants = grants or Grants(declared)
+    naming = Naming({}, {}, foreign_keys)
+    for ref, workloads in mounted_by.items():
+        config = declared[ref]
+        case = _Case(config, workloads, enabled, ref in paused, ref in foreign_keys, grants)
+        if reason := next((reason for reason, holds in _NOT_HASHED if holds(case)), None):
+            naming.reasons[ref] = reason
+        elif suffixed_by_kustomize(ref, config.body):
+            naming.names[ref] = ref.name
+        else:
+            naming.names[ref] = hashed_name(ref, config.body, salt, secrets)
+    return naming
+
+
+def hash_config(
+    declared: DesiredSet, naming: Naming, pins: Mapping[Ref, Pin], salt: bytes
+) -> dict[Ref, Desired]:
+    desired = dict(declared)
+    in_use: set[Ref] = set()
+    for ref, workload in declared.items():
+        pin = pins.get(ref)
+        names = pinned_names(pin, ref.namespace) if pin else naming.for_workload(workload)
+        in_use.update(config for config, name in names.items() if naming.names.get(config) == name)
+        if names or pin:
+            body = with_config_names(workload.body, ref.namespace, names)
+            needs = frozenset(need._replace(name=names.get(need, need.name)) for need in workload.needs)
+            copies = tuple(sorted(names.items()))
+            desired[ref] = sealed(replace(workload, body=body, needs=needs, copies=copies, pin=pin), salt)
+    for ref, name in naming.names.items():
+        config = declared[ref]
+        if name == ref.name:
+            frozen = replace(
+                config, body={**config.body, "immutable": True}, collected=True, hashed_name=name
+            )
+            desired[ref] = sealed(frozen, salt)
+        elif ref in in_use:
+            desired[ref] = replace(config, hashed_name=name)
+            desired[ref._replace(name=name)] = sealed(_copy(config, name), salt)
+        else:
+            desired[ref] = replace(config, not_hashed="what mounts it keeps its config until it next changes")
+    for ref, reason in naming.reasons.items():
+        desired[ref] = replace(declared[ref], not_hashed=reason)
+    for ref in naming.foreign_keys:
+        desired[ref] = replace(desired[ref], foreign_keys=True)
+    return desired
+
+
+def pinned_names(pin: Pin, namespace: str) -> dict[Ref, str]:
+    return {Ref("", kind, namespace, name): hashed for kind, name, hashed in pin.names}
+
+
+def outdated(pin: Pin) -> Pin:
+    """The pin of a workload that is due to roll. It applies again only if Git returns to its basis."""
+    return pin if is_outdated(pin) else pin._replace(basis=_OUTDATED + pin.basis)
+
+
+def is_outdated(pin: Pin) -> bool:
+    return pin.basis.startswith(_OUTDATED)
+
+
+def _copy(config: Desired, name: str) -> Desired:
+    ref, marks = config.ref, config.body["metadata"]
+    annotations = {key: marks["annotations"][key] for key in (OWNER, ORIGIN)}
+    metadata = {
+        "name": name,
+        "namespace": ref.namespace,
+        "labels": {APP_LABEL: marks["labels"][APP_LABEL]},
+        "annotations": {**annotations, COPY_OF: ref.name},
+    }
+    body = {"apiVersion": "v1", "kind": ref.kind, "metadata": metadata, "immutable": True}
+    body |= content_of(ref, config.body)
+    return Desired(ref._replace(name=name), body, config.origin, Policy(), copy_of=ref.name, collected=True)

@@ -1,0 +1,111 @@
+"""Changes that an update cannot make: which fields they touch, and whether to delete and create instead."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from gitsync.apply.ssa.nulls import dropping_refused_nulls
+from gitsync.cluster.client import Cluster
+from gitsync.cluster.errors import ApiError
+from gitsync.model import kinds
+from gitsync.model.annotations import REPLACE
+from gitsync.model.desired import Desired
+from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
+
+# The server tells these from other invalid values by text alone.
+_IMMUTABLE = re.compile(
+    r"immutable|may not change once set|cannot change roleRef|updates to .* are forbidden"
+    r"|pod updates may not|may not be changed in an update"
+)
+# Kinds whose spec is fixed but for these fields. For some, the server blames `spec` as a whole.
+_MUTABLE_IN_SPEC = {
+    kinds.STATEFUL_SET: {"replicas", "ordinals", "template", "updateStrategy", "minReadySeconds"}
+    | {"revisionHistoryLimit", "persistentVolumeClaimRetentionPolicy"},
+    kinds.PVC: {"resources", "volumeAttributesClassName"},
+    kinds.PV: {"capacity", "accessModes", "persistentVolumeReclaimPolicy", "mountOptions"},
+    kinds.JOB: {"parallelism", "suspend", "activeDeadlineSeconds", "backoffLimit", "ttlSecondsAfterFinished"},
+}
+_REPLACED_BY_DEFAULT = kinds.BINDINGS | {kinds.JOB}
+
+
+def is_immutable_in_spec(kind: GroupKind, field: str) -> bool:
+    return kind in _MUTABLE_IN_SPEC and field not in _MUTABLE_IN_SPEC[kind]
+
+
+def refused_fields(error: ApiError, ref: Ref, body: Json, live: Json) -> list[str]:
+    """The immutable fields that made the server refuse `body`."""
+    fields: list[str] = []
+    for cause in error.causes if error.status == 422 else ():
+        # The reason follows the value, which is the user's text and may hold any word.
+        reason = re.sub(r'^Invalid value: (\{.*\}|\[.*\]|"(\\.|[^"\\])*")', "", cause.get("message", ""))
+        if _IMMUTABLE.search(reason):
+            field = cause.get("field", "")
+            fields += (field == "spec" and _differing_spec_fields(ref, body, live)) or [field]
+    return list(dict.fromkeys(fields))
+
+
+def stops_being_headless(ref: Ref, body: Json, live: Json) -> bool:
+    """The server accepts this change and then ignores it."""
+    spec = body.get("spec")
+    return (
+        ref.group_kind == kinds.SERVICE
+        and dig(live, "spec", "clusterIP") == "None"
+        and not (dig(spec, "clusterIP") or dig(spec, "clusterIPs") or dig(spec, "type") == "ExternalName")
+    )
+
+
+def why_not_replaced(desired: Desired, live: Json) -> str | None:
+    """The fix to offer, or None where the object may be replaced."""
+    kind, allowed = desired.ref.group_kind, desired.policy.replace
+    if kind in kinds.HOLD_DATA:
+        return f"revert the change, or use a new name: a {kind.kind} is never replaced"
+    if allowed is None:
+        allowed = kind in _REPLACED_BY_DEFAULT or (kind in kinds.CONFIG and live.get("immutable") is True)
+    return None if allowed else f'revert the change, or annotate it {REPLACE}: "true" to delete and create it'
+
+
+def check_as_new(cluster: Cluster, ref: Ref, body: Json, live: Json) -> Json:
+    """Raises unless the server would create `body` once `live` is gone. Returns the body to write."""
+
+    def attempt(body: Json) -> Json:
+        try:
+            cluster.create(ref, _without_ports_of(live, body), dry_run=True)
+        except ApiError as error:
+            # The name is checked last, and the quota that the old object takes up is freed with it.
+            if error.status != 409 and "exceeded quota" not in error.message:
+                raise
+        return body
+
+    return dropping_refused_nulls(attempt, body)
+
+
+def _without_ports_of(live: Json, body: Json) -> Json:
+    if body["kind"] != kinds.SERVICE.kind or not isinstance(spec := body.get("spec"), dict):
+        return body
+    held = [port.get("nodePort") for port in dicts(dig(live, "spec", "ports"))]
+    held.append(dig(live, "spec", "healthCheckNodePort"))
+
+    def freed(holder: Json, field: str) -> Json:
+        return {key: value for key, value in holder.items() if key != field or value not in held}
+
+    ports = [freed(port, "nodePort") for port in dicts(spec.get("ports"))]
+    return {**body, "spec": {**freed(spec, "healthCheckNodePort"), "ports": ports}}
+
+
+def _differing_spec_fields(ref: Ref, body: Json, live: Json) -> list[str]:
+    mutable = _MUTABLE_IN_SPEC.get(ref.group_kind, set())
+    return [
+        f"spec.{key}"
+        for key, value in body.get("spec", {}).items()
+        if key not in mutable and not _within(value, dig(live, "spec", key))
+    ]
+
+
+def _within(ours: Any, live: Any) -> bool:
+    """Equal but for what the server has filled in."""
+    if isinstance(ours, dict):
+        return all(_within(value, dig(live, key)) for key, value in ours.items())
+    if isinstance(ours, list) and isinstance(live, list):
+        return len(ours) == len(live) and all(map(_within, ours, live))
+    return ours is None or bool(ours == live)

@@ -1,0 +1,273 @@
+"""Merges one desired object into the cluster: first on paper, with the server's help, then for real."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Literal, NamedTuple
+
+from gitsync.apply.hashing.ignored_mounts import with_current_config
+from gitsync.apply.jobs import dry_run_update
+from gitsync.apply.ssa import immutable, repeats
+from gitsync.apply.ssa.adoption import Takeover, take_over
+from gitsync.apply.ssa.controller_values import (
+    KeptField,
+    keep_controller_values,
+    scaler_of,
+    with_shared_fields,
+)
+from gitsync.apply.ssa.drift import Drift, describe_extras, find_drift, is_same_but_for_status
+from gitsync.apply.ssa.dry_run import DryRun, as_sent, create, dry_run, strategy_patch
+from gitsync.apply.ssa.live_values import ScaleKey, autoscaler_target, keep_live_values, scale_key
+from gitsync.apply.ssa.managed_fields import entries_of, with_entries
+from gitsync.apply.ssa.one_way import keep_one_way_values
+from gitsync.apply.ssa.patches import patch_between
+from gitsync.apply.steps import PAUSED_NOTE, Step
+from gitsync.cluster.client import Cluster, version_of
+from gitsync.cluster.deletion import Deleter
+from gitsync.cluster.errors import ApiError
+from gitsync.model import kinds
+from gitsync.model.live import Live
+from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig, with_value, without
+from gitsync.model.pod_templates import templates
+from gitsync.model.problems import Failure
+from gitsync.model.record import Entry
+from gitsync.model.report import SYNCED, Note
+
+_SECONDS_FOR_DELETION = 10
+_LOOKS_AT_A_BUSY_OBJECT = 4
+_BUSY = Note("Unknown", "others are changing it too fast for it to be compared with Git", revisit=True)
+
+
+class Evidence(NamedTuple):
+    """What a write to an existing object was decided on."""
+
+    live: Json
+    result: Json | None = None  # of the dry run, where the server could give one
+    takeover: Takeover | None = None
+
+
+@dataclass(frozen=True)
+class Write:
+    """A write that the server has checked."""
+
+    verb: Literal["created", "updated", "replaced"] | None  # None where there is nothing to write
+    body: Json
+    live: Live | None = None
+    patches: tuple[Json, ...] = ()  # merge patches that must come first
+    guarded: bool = False  # the body holds live values, so it fits only that version of the object
+    drift: Drift | None = None
+    note: Note = SYNCED
+    evidence: Evidence | None = None
+    kept: tuple[KeptField, ...] = ()  # where the body holds a controller's values
+
+
+class _Wanted(NamedTuple):
+    """Git's object, with the live values that stay."""
+
+    body: Json
+    guarded: bool
+    kept: list[KeptField]
+    remarks: list[str]  # how it differs from Git
+
+
+class Merger:
+    """Lasts for one sync."""
+
+    def __init__(self, cluster: Cluster, owner: str, deleter: Deleter) -> None:
+        self._cluster = cluster
+        self._owner = owner
+        self._deleter = deleter
+        self._targets_of = cache(self._list_targets)
+
+    def prepare(self, step: Step, *, look_again: bool = False) -> Write:
+        """Writes nothing. Raises what the server or a rule refuses."""
+        desired = step.desired
+        for looks_left in reversed(range(_LOOKS_AT_A_BUSY_OBJECT)):
+            exists = step.live or step.unknown or look_again
+            live = self._cluster.get(step.ref, version_of(desired.body)) if exists else None
+            if live is None:
+                body = (
+                    desired.body
+                    if desired.copy_of
+                    else dry_run(self._cluster, step.ref, desired.body, None).body
+                )
+                return Write("created", body, drift=None if step.changed_in_git else Drift())
+            if write := self._prepare_update(step, live, last_look=not looks_left):
+                return write
+        raise AssertionError("the last look decides")
+
+    def perform(self, step: Step, write: Write) -> Live:
+        ref, live = step.ref, write.live
+        body = with_shared_fields(write.body, step.desired.body, write.kept)
+        if live and write.verb == "replaced":
+            self._deleter.delete(ref, live)
+            self._wait_until_gone(step, live.uid)
+        elif live:
+            version = live.resource_version
+            for patch in write.patches:
+                guarded = with_value(patch, ("metadata", "resourceVersion"), version)
+                version = self._cluster.merge_patch(ref, guarded, version_of(body))["metadata"][
+                    "resourceVersion"
+                ]
+            body = with_value(body, ("metadata", "uid"), live.uid)
+            if write.guarded:
+                body = with_value(body, ("metadata", "resourceVersion"), version)
+        if ref.group_kind == kinds.JOB and write.verb != "updated":
+            self._wait_for_old_pods(step, (live or step.entry or Entry()).uid)
+        if live and write.verb != "replaced":
+            reply = self._cluster.apply(ref, repeats.without_repeated_keys(body), metadata_only=True)
+        else:
+            reply = create(self._cluster, ref, body, metadata_only=True)
+        return _unmatched_if_noted(self._cluster.live(ref, reply), write.note)
+
+    def _prepare_update(self, step: Step, live: Json, *, last_look: bool) -> Write | None:
+        """None where the object changed under us, so that a difference would prove nothing."""
+        desired, ref = step.desired, step.ref
+        now = self._cluster.live(ref, live)
+        if now.policy.paused or desired.policy.mode == "create-only":
+            return Write(None, desired.body, now, note=PAUSED_NOTE if now.policy.paused else SYNCED)
+        if now.deleting_since or now.owner not in ("", self._owner, step.live and step.live.owner):
+            raise Failure(desired.problem("someone else has just deleted or claimed it", transient=True))
+        adopting = now.owner != self._owner and not (step.entry and step.entry.uid == now.uid)
+        body, guarded, kept, remarks = self._wanted(step, live, adopting=adopting)
+        if immutable.stops_being_headless(ref, body, live):
+            return self._prepare_replacement(step, live, ["spec.clusterIP"])
+        try:
+            trial = dry_run_update(self._cluster, desired, step.entry, body, live)
+        except ApiError as error:
+            if fields := immutable.refused_fields(error, ref, body, live):
+                return self._prepare_replacement(step, live, fields)
+            body = as_sent(ref, body, live)
+            takeover = take_over(live, body, adopting=adopting, restarts=True)
+            if error.status != 422 or not takeover.removes:
+                raise
+            # What others left can make a valid manifest merge into an invalid object, and it is about to go.
+            body, result = immutable.check_as_new(self._cluster, ref, body, live), live
+            completed = repeats.with_repeats_of(body, live)
+            trial = DryRun(body, completed, needs_patch=completed != live)
+        else:
+            body, result = trial.body, trial.result
+            if not self._is_steady(step, live, result):
+                if not last_look:
+                    return None
+                if not step.changed_in_git:
+                    return Write(None, body, note=_BUSY)
+            if self._deleter.access.is_narrowed_by(ref, live, result):
+                fix = "make that change by hand first, since gitsync could never undo it"
+                raise Failure(desired.problem("it would take access away from gitsync itself", fix=fix))
+            owned = with_entries(live, trial.entries) if trial.entries else live
+            takeover = take_over(
+                owned, body, adopting=adopting, restarts=templates(result) != templates(live)
+            )
+        patches = _patches_before_apply(live, trial, takeover)
+        drift = None if step.changed_in_git else find_drift(live, result, takeover.removes)
+        if strategy := strategy_patch(ref, body, live):
+            patches.append(strategy)
+            drift = (
+                None
+                if step.changed_in_git
+                else drift or Drift(tuple(f"spec.{key}" for key in strategy["spec"]))
+            )
+        remarks += describe_extras(with_entries(result, takeover.managed_fields or entries_of(result)), body)
+        note = Note("Synced", "; ".join(remarks) or None)
+        evidence = Evidence(live, None if result is live else result, takeover)
+        verb: Literal["updated"] | None = "updated" if step.changed_in_git or drift else None
+        now = _unmatched_if_noted(now, note)
+        return Write(verb, body, now, tuple(patches), guarded, drift, note, evidence, tuple(kept))
+
+    def _wanted(self, step: Step, live: Json, *, adopting: bool) -> _Wanted:
+        desired, ref = step.desired, step.ref
+        body, guarded = keep_live_values(desired, live, lambda: self._is_autoscaled(ref))
+        body = with_current_config(self._cluster, desired, step.entry, body, live)
+        is_commit = step.changed_in_git and not adopting
+        body, kept = keep_controller_values(body, live, is_commit=is_commit)
+        sized, remarks = keep_one_way_values(
+            body, live, is_commit=is_commit, may_replace=bool(desired.policy.replace)
+        )
+        guarded = guarded or bool(kept) or sized != body
+        body, fields = sized, list(kept)
+        if scaler := scaler_of(body, live):
+            targets = self._targets_of(scaler.kind, ref.namespace, scaler.reference)
+            if targets is None or scale_key(ref) in targets:
+                body, guarded = without(body, "spec", "replicas"), True
+                fields.append(KeptField(scaler.controller.name, "spec.replicas"))
+        remarks += [f"it differs from Git in {field}, which {name} sets" for name, field in fields]
+        return _Wanted(body, guarded, kept, remarks)
+
+    def _is_steady(self, step: Step, live: Json, result: Json) -> bool:
+        """Nothing but its status has changed between our read and the dry run."""
+        if result["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"]:
+            return True
+        later = self._cluster.get(step.ref, version_of(step.desired.body))
+        return later is not None and is_same_but_for_status(live, later)
+
+    def _prepare_replacement(self, step: Step, live: Json, fields: list[str]) -> Write:
+        desired, ref = step.desired, step.ref
+        fix = immutable.why_not_replaced(desired, live)
+        if not fix and (cause := self._deleter.why_not_replaced(ref, self._cluster.live(ref, live))):
+            fix = f"use a new name, or delete it by hand with --cascade=orphan: {cause}"
+        if fix:
+            raise Failure(desired.problem(f"{', '.join(fields)} cannot be changed: it is immutable", fix=fix))
+        body = immutable.check_as_new(self._cluster, ref, as_sent(ref, desired.body, None), live)
+        drift = None if step.changed_in_git else Drift(tuple(fields))
+        return Write(
+            "replaced",
+            body,
+            self._cluster.live(ref, live),
+            drift=drift,
+            evidence=Evidence(live),
+        )
+
+    def _is_autoscaled(self, ref: Ref) -> bool:
+        found = (self._targets_of(kind, ref.namespace, "scaleTargetRef") for kind in kinds.AUTOSCALERS)
+        return any(scale_key(ref) in (targets or ()) for targets in found)
+
+    def _list_targets(self, kind: GroupKind, namespace: str, reference: str) -> set[ScaleKey] | None:
+        """The workloads that objects of this kind name. None where we may not list them."""
+        try:
+            found = list(self._cluster.items(kind, namespace)) if self._cluster.catalog().find(kind) else []
+        except ApiError as error:
+            if error.status not in (403, 404):
+                raise
+            return None if error.status == 403 else set()
+        staying = (body for body in found if not body["metadata"].get("deletionTimestamp"))
+        return {autoscaler_target(body, namespace, reference) for body in staying}
+
+    def _wait_until_gone(self, step: Step, uid: str) -> None:
+        for _ in self._cluster.interrupt.attempts(_SECONDS_FOR_DELETION):
+            body = self._cluster.get(step.ref, metadata_only=True)
+            if body is None or body["metadata"]["uid"] != uid:
+                return
+        state = self._cluster.live(step.ref, body or {}).describe_deletion()
+        raise Failure(step.desired.problem(f"the object that it replaces is {state}", transient=True))
+
+    def _wait_for_old_pods(self, step: Step, job_uid: str) -> None:
+        """Two runs of a migration must not overlap."""
+        if not job_uid:
+            return
+        for _ in self._cluster.interrupt.attempts(_SECONDS_FOR_DELETION):
+            pods = pods_of_job(self._cluster, step.ref, job_uid)
+            if not pods:
+                return
+        raise Failure(step.desired.problem(f"waiting for the old Job's Pod {pods[0]} to end", transient=True))
+
+
+def _patches_before_apply(live: Json, trial: DryRun, takeover: Takeover) -> list[Json]:
+    # The patch makes the whole change, so that a workload restarts once.
+    patches = [patch_between(live, takeover.strip(trial.result))] if trial.needs_patch else []
+    entries = takeover.managed_fields or trial.entries
+    return [*patches, with_entries({}, entries)] if entries else patches
+
+
+def _unmatched_if_noted(live: Live, note: Note) -> Live:
+    """An object whose fingerprint matches reads as plainly Synced. One that differs from Git must not."""
+    return replace(live, fingerprint=f"{live.fingerprint}~") if note.message else live
+
+
+def pods_of_job(cluster: Cluster, job: Ref, uid: str) -> list[str]:
+    return [
+        pod["metadata"]["name"]
+        for pod in cluster.items(kinds.POD, job.namespace, metadata_only=True)
+        if any(owner.get("uid") == uid for owner in dicts(dig(pod, "metadata", "ownerReferences")))
+    ]

@@ -1,0 +1,189 @@
+"""Decides what each desired object needs, from the record and the live metadata alone. Pure."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from gitsync.apply.hashing.copies import outdated
+from gitsync.apply.hashing.pinning import cleans_up_after_itself, is_same_job
+from gitsync.model import kinds
+from gitsync.model.annotations import OWNER, PAUSED
+from gitsync.model.desired import Desired
+from gitsync.model.live import Live, Observed
+from gitsync.model.objects import Ref, dig
+from gitsync.model.problems import Problem
+from gitsync.model.record import Entry, Inventory, Pin, Provenance
+from gitsync.model.report import SYNCED, Note
+
+# "confirm" means that Git is as it was but the object may not be: it is written only if the server differs.
+Action = Literal["write", "confirm"]
+FINISHED = Note("Synced", "it has run, and its TTL removed it")
+HOOK_NOTE = Note("Synced", "a hook, which runs with each release")
+PENDING = Note("OutOfSync", "not applied")
+NEEDS_SYNC = Note("OutOfSync", "it was deleted, and the next sync creates it again")
+PAUSED_NOTE = Note("Paused", f"left alone until {PAUSED} is removed")
+
+
+@dataclass(frozen=True)
+class Step:
+    desired: Desired
+    live: Live | None
+    entry: Entry | None
+    unknown: Problem | None = None  # why the live object could not be read
+    verdict: Action | Note = "write"
+
+    @property
+    def ref(self) -> Ref:
+        return self.desired.ref
+
+    @property
+    def changed_in_git(self) -> bool:
+        """Also where it changed while the object was paused, which leaves a digest and no fingerprint."""
+        return self.entry is None or self.entry.digest != self.desired.digest or not self.entry.fingerprint
+
+    @property
+    def counts_for_health(self) -> bool:
+        skipped = self.desired.policy.skip_health or (self.live and self.live.policy.skip_health)
+        return not (skipped or self.desired.is_hook or self.desired.policy.mode == "ignore")
+
+    def note_while_held(self) -> Note:
+        return (
+            self.verdict if isinstance(self.verdict, Note) else PENDING if self.verdict == "write" else SYNCED
+        )
+
+    def pin_ahead(self) -> Pin | None:
+        """A pin says what the Pods run with, so the record keeps it until the workload has been written."""
+        old, new = self.entry and self.entry.pin, self.desired.pin
+        if old and self.ref.group_kind == kinds.JOB and self.verdict != FINISHED:
+            return old
+        return outdated(old) if old and not new and self.changed_in_git else new
+
+    def entry_ahead(self) -> Entry | None:
+        """What the record must say before anything is written, so that a crash loses nothing."""
+        desired, old = self.desired, self.entry or Entry()
+        if desired.policy.mode == "ignore":
+            return None
+        # With a UID it would read as ours and then taken from us, which is never taken back.
+        owner = dig(desired.body, "metadata", "annotations", OWNER)
+        is_handed_over = old.left_at and self.live and self.live.owner not in ("", owner)
+        entry = Entry(
+            "" if is_handed_over else old.uid,
+            old.digest,
+            old.fingerprint,
+            desired.policy.prune,
+            desired.collected,
+            foreign_keys=desired.foreign_keys,
+            pin=self.pin_ahead(),
+            file=desired.origin.file,
+            line=desired.origin.line,
+            hashed_name=desired.hashed_name,
+            provenance=self._provenance(),
+        )
+        if not self.changed_in_git:
+            return entry
+        settled = isinstance(self.verdict, Note) and self.verdict.sync in ("Synced", "Paused")
+        return replace(entry, digest=desired.digest if settled else "", fingerprint="")
+
+    def _provenance(self) -> Provenance:
+        live, entry = self.live, self.entry
+        is_marked = live is not None and live.owner == dig(
+            self.desired.body, "metadata", "annotations", OWNER
+        )
+        if live and not is_marked and not (entry and entry.uid == live.uid):
+            return "adopted"
+        if entry:
+            return entry.provenance
+        return "" if live or self.unknown else "created"
+
+    def entry_after(self, written: Live) -> Entry:
+        entry, desired = self.entry_ahead() or Entry(), self.desired
+        return replace(
+            entry, uid=written.uid, digest=desired.digest, fingerprint=written.fingerprint, pin=desired.pin
+        )
+
+
+def pins_ahead(steps: Iterable[Step]) -> dict[Ref, Entry | None]:
+    """What the record must say of running workloads, whatever their wave, before any config is written.
+
+    Afterwards the live config matches Git, and no longer shows whether their Pods started with it.
+    """
+    return {
+        step.ref: replace(step.entry, pin=step.pin_ahead()) if step.entry else step.entry_ahead()
+        for step in steps
+        if (step.live or step.unknown)
+        and (step.desired.copies or step.desired.pin)
+        and step.ref.group_kind != kinds.JOB
+        and not step.desired.is_hook
+    }
+
+
+def _job_has_run(step: Step) -> bool:
+    desired, entry = step.desired, step.entry
+    return (
+        step.ref.group_kind == kinds.JOB
+        and (step.live is None or bool(step.live.deleting_since))
+        and cleans_up_after_itself(desired)
+        and entry is not None
+        and bool(entry.uid)
+        and is_same_job(entry.pin, desired.pin)
+    )
+
+
+def _on_unknown(step: Step) -> Action | Note | None:
+    if step.unknown is None:
+        return None
+    return "write" if step.changed_in_git else Note("Unknown", step.unknown.message, revisit=True)
+
+
+def _on_deleting(step: Step) -> Note | None:
+    if step.live is None or not step.live.deleting_since:
+        return None
+    message = f"it is created again once gone, and is {step.live.describe_deletion()}"
+    return Note("OutOfSync", message, revisit=True, deleting_since=step.live.deleting_since)
+
+
+def _on_paused(step: Step) -> Note | None:
+    if step.live is None or not step.live.policy.paused:
+        return None
+    # Until it is adopted it has no label, so no watch shows the end of the pause.
+    return PAUSED_NOTE if step.live.owner else PAUSED_NOTE._replace(revisit=True)
+
+
+_RULES: tuple[Callable[[Step], Action | Note | None], ...] = (
+    lambda step: Note("Ignored") if step.desired.policy.mode == "ignore" else None,
+    lambda step: HOOK_NOTE if step.desired.is_hook else None,
+    _on_unknown,
+    lambda step: FINISHED if _job_has_run(step) else None,
+    _on_deleting,
+    _on_paused,
+    lambda step: SYNCED if step.live and step.desired.policy.mode == "create-only" else None,
+    lambda step: "write" if step.changed_in_git else None,
+)
+
+
+def matches_git(live: Live | None, entry: Entry | None, seen: Live | None) -> bool:
+    """`seen` is the object as the server last showed it to match, which may be later than our last write."""
+    return live is not None and live.fingerprint in (entry and entry.fingerprint, seen and seen.fingerprint)
+
+
+def plan(
+    desired: Iterable[Desired],
+    observed: Observed,
+    inventory: Inventory,
+    seen: Mapping[Ref, Live],
+    *,
+    thorough: bool = False,
+) -> list[Step]:
+    steps = []
+    for item in desired:
+        ref = item.ref
+        step = Step(item, observed.live.get(ref), inventory.entries.get(ref), observed.unknown.get(ref))
+        verdict = next((verdict for rule in _RULES if (verdict := rule(step)) is not None), None)
+        if verdict is None:
+            verdict = (
+                SYNCED if not thorough and matches_git(step.live, step.entry, seen.get(ref)) else "confirm"
+            )
+        steps.append(replace(step, verdict=verdict))
+    return steps

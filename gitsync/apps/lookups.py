@@ -1,0 +1,70 @@
+"""What a config has to ask Git before its apps are known: a glob's folders, or the files of a list."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from gitsync.config import AppSpec
+from gitsync.config.entry import folders_matching
+from gitsync.config.listed import ListFile
+from gitsync.config.sections import Auth, Verify
+from gitsync.model.files import Tree
+from gitsync.model.limits import Limits
+from gitsync.model.problems import Failure, Problem
+from gitsync.sources.repository import Repository
+
+_LIST_SUFFIXES = (".yaml", ".yml", ".json")
+
+
+class Address(NamedTuple):
+    """What has one of these shares one Repository and one poll."""
+
+    url: str
+    auth: Auth | None
+
+    @classmethod
+    def of(cls, app: AppSpec) -> Address:
+        return cls(app.repo, app.auth)
+
+
+class Found(NamedTuple):
+    folders: tuple[str, ...] = ()
+    files: tuple[ListFile, ...] = ()
+
+
+class Lookup(NamedTuple):
+    address: Address
+    ref: str | None
+    verify: Verify | None
+    path: str
+
+    @classmethod
+    def of(cls, app: AppSpec) -> Lookup:
+        return cls(Address.of(app), app.ref, app.verify, app.path)
+
+    def at_commit(self, repository: Repository, sha: str, limits: Limits) -> Found:
+        if self.verify:
+            repository.verify(sha, self.verify)
+        return self.in_tree(repository.snapshot(sha).tree, limits)
+
+    def in_tree(self, tree: Tree, limits: Limits) -> Found:
+        if "*" in self.path:
+            return Found(folders=folders_matching(self.path, tree.files.values()))
+        files = [tree.files[path] for path in sorted(filter(self._is_in_list, tree.files))]
+        if not files:
+            fix = "commit a file with `apps:` there, if need be `apps: []`, or correct the path"
+            raise Failure(Problem(f"there is no list of apps at {self.path}", fix))
+        for file in files:
+            if file.kind == "symlink":
+                raise Failure(Problem("a list of apps cannot be a symlink", "commit the file", file.path, 1))
+            if file.size > limits.file_bytes:
+                cause = f"it is over the limit of {limits.file_bytes} bytes"
+                raise Failure(Problem(cause, "split it, or raise --max-file-bytes", file.path, 1))
+        return Found(files=tuple(map(ListFile, (file.path for file in files), list(tree.read(files)))))
+
+    def _is_in_list(self, path: str) -> bool:
+        folder = "" if self.path == "." else f"{self.path}/"
+        is_hidden = "/." in f"/{path.removeprefix(folder)}"
+        return path == self.path or (
+            path.startswith(folder) and path.endswith(_LIST_SUFFIXES) and not is_hidden
+        )

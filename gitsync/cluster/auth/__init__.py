@@ -1,0 +1,1 @@
+"""Kubeconfig files, and the credentials that they lead to."""

@@ -1,0 +1,94 @@
+"""One reading of the kubeconfig, with its credential and its pool of connections."""
+
+from __future__ import annotations
+
+import ipaddress
+import ssl
+import threading
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from urllib3.exceptions import LocationValueError
+from urllib3.util import create_urllib3_context, parse_url
+
+from gitsync.cluster.auth.credential_cache import CredentialCache
+from gitsync.cluster.auth.credential_sources import source_for
+from gitsync.cluster.auth.credentials import Credential, load_key_pair
+from gitsync.cluster.auth.kubeconfig import KubeContext
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.redact import without_credentials
+
+if TYPE_CHECKING:  # the library takes a third of a command's start, and many need no cluster
+    from kubernetes.client.api_client import ApiClient
+
+_POOL_SIZE = 64
+
+
+class Session:
+    def __init__(self, context: KubeContext) -> None:
+        """Raises Failure where the server's address, proxy or authority is unusable. Runs no plugin."""
+        self.context = context
+        self.host = without_credentials(context.cluster.server)
+        self.credentials = CredentialCache(source_for(context), self.host)
+        self._lock = threading.Lock()
+        self._key_pair = b""
+        try:
+            self._uses_tls = parse_url(context.cluster.server).scheme == "https"
+            self._authority = context.cluster.authority() if self._uses_tls else b""
+            self._client = self._new_client(self._key_pair)
+        except (OSError, ValueError, ImportError) as error:
+            # Such an error quotes the address, which can hold a password.
+            cause = "its server or proxy is no valid URL" if isinstance(error, LocationValueError) else error
+            message = f"cannot use the kubeconfig's cluster at {self.host}: {cause}"
+            raise Failure(Problem(message, "check it with `kubectl config view`")) from None
+
+    def is_same_as(self, other: Session) -> bool:
+        return (self.context, self._authority) == (other.context, other._authority)
+
+    def client_for(self, credential: Credential) -> ApiClient:
+        """A new client certificate gets new connections, since an open one keeps proving the old."""
+        with self._lock:
+            if credential.key_pair != self._key_pair:
+                self._client, self._key_pair = self._new_client(credential.key_pair), credential.key_pair
+            return self._client
+
+    def close(self) -> None:
+        self._client.rest_client.close()
+
+    def _new_client(self, key_pair: bytes) -> ApiClient:
+        from kubernetes.client.api_client import ApiClient
+        from kubernetes.client.configuration import Configuration
+
+        cluster, configuration = self.context.cluster, Configuration()
+        configuration.host = cluster.server
+        configuration.verify_ssl = not cluster.insecure_skip_tls_verify
+        configuration.tls_server_name = cluster.tls_server_name or None
+        configuration.retries = False
+        configuration.keep_alive = True
+        configuration.connection_pool_maxsize = _POOL_SIZE
+        # The same address can be another cluster on the far side of a proxy, so kubectl's rules must hold.
+        if cluster.proxy_url:
+            configuration.proxy, configuration.no_proxy = cluster.proxy_url, ""
+        elif _is_loopback(parse_url(cluster.server).host or ""):
+            configuration.proxy = None
+        client = ApiClient(configuration)
+        if self._uses_tls:
+            client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = self._tls(key_pair)
+        return client
+
+    def _tls(self, key_pair: bytes) -> ssl.SSLContext:
+        is_insecure = self.context.cluster.insecure_skip_tls_verify
+        tls = create_urllib3_context(cert_reqs=ssl.CERT_NONE if is_insecure else ssl.CERT_REQUIRED)
+        if self._authority:
+            tls.load_verify_locations(cadata=self._authority.decode("ascii", errors="ignore"))
+        elif not is_insecure:
+            tls.load_default_certs()
+        if key_pair:
+            load_key_pair(tls, key_pair)
+        return tls
+
+
+def _is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    return host == "localhost"

@@ -1,0 +1,1 @@
+"""The daemon: wiring, one worker for each app, pollers, sharding, and the service behind the API."""

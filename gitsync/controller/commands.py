@@ -1,0 +1,143 @@
+"""Suspend, resume, approve and roll back: one path for the command line and HTTP. They need no daemon."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gitsync.model.controls import Rollback
+from gitsync.model.history import HistoryEntry, last_healthy
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.redact import REDACTOR
+from gitsync.store.controls import change_controls, read_controls
+from gitsync.store.history import read_history
+from gitsync.store.peers import may_be_live
+from gitsync.store.record import load_existing
+from gitsync.store.status_part import HOLDER
+from gitsync.store.store import STATUS, State
+from gitsync.sync.rollback import refusal
+
+_LONGEST_REASON = 500
+_MOST_UNDONE = 5
+_SECONDS_FOR_CHECK = 20
+_NOT_SUSPENDED = {"suspended": False, "suspended_because": None}
+
+
+@dataclass(frozen=True)
+class Held:
+    id: str
+    reason: str
+    items: list[str]
+
+
+def suspend(state: State, app: str, reason: str = "") -> str:
+    load_existing(state, app)
+    fields = {"suspended": True, "suspended_because": REDACTOR.text(reason)[:_LONGEST_REASON] or None}
+    change_controls(state, app, lambda now: fields)
+    return f"{app} is suspended"
+
+
+def resume(state: State, app: str) -> str:
+    load_existing(state, app)
+    change_controls(state, app, lambda now: {**_NOT_SUSPENDED, "rollback": None, "resumes": now.resumes + 1})
+    return f"{app} follows Git"
+
+
+def what_is_held(state: State, app: str) -> Held:
+    if (waits := load_existing(state, app).inventory.awaiting_approval()) is None:
+        raise Failure(Problem(f"{app} has nothing that waits for approval"))
+    hold, items = waits
+    return Held(hold.id, hold.reason, items)
+
+
+def approve(state: State, app: str, held: Held, hold_id: str | None = None) -> str:
+    """Releases what `what_is_held` gave; with `hold_id`, only if it is that very list."""
+    if hold_id not in (None, held.id):
+        fix = f"read the new list, and if it is right, approve it by its id, {held.id}"
+        raise Failure(Problem(f"nothing is approved: the list is no longer the one with id {hold_id}", fix))
+    change_controls(state, app, lambda now: {"approved": held.id})
+    return "Approved. The daemon goes ahead now; with no daemon, the next `gitsync sync` does."
+
+
+def rollback(state: State, app: str, to: str | None = None, *, known_only: bool = False) -> str:
+    """Pins `to`, or else the last healthy commit. `known_only` keeps `to` to its history and lineage."""
+    inventory = load_existing(state, app).inventory
+    entries = read_history(state, app).history
+    if to is not None:
+        commit = _full_sha(to.lower(), state, app, entries, known_only)
+    elif good := last_healthy(entries):
+        commit = good.commits[0]
+    else:
+        fix = f"choose one from `gitsync history {app}`, and pass it with --to"
+        raise Failure(Problem(f"no earlier commit of {app} is known to have been healthy", fix))
+    before = read_controls(state, app)
+    earlier = before.rollback.undone if before.rollback else ()
+    undone = [sha for sha in (*earlier, inventory.revision)[-_MOST_UNDONE:] if sha and sha != commit]
+    outputs = dict(before.rollback.outputs) if before.rollback else {}
+    if inventory.revision and inventory.output:
+        outputs[inventory.revision] = inventory.output
+    pin = Rollback(
+        id=secrets.token_hex(4),
+        to=commit,
+        output=next((entry.output for entry in entries if commit in entry.commits and entry.output), ""),
+        undone=tuple(undone),
+        outputs={sha: outputs[sha] for sha in undone if sha in outputs},
+        reason="rolled back by hand",
+        ended_suspension=(before.suspended_because or "") if before.suspended else None,
+    )
+    change_controls(state, app, lambda now: {**_NOT_SUSPENDED, "rollback": pin})
+    pin = _once_checked(state, app, pin)
+    if pin.refused:
+        restored = {key: getattr(before, key) for key in (*_NOT_SUSPENDED, "rollback")}
+        change_controls(
+            state, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}
+        )
+        raise Failure(refusal(pin, app))
+    lines = (
+        [f"{app} is no longer suspended, since a suspended app applies nothing"] if before.suspended else []
+    )
+    lines.append(
+        f"{app} is pinned to {pin.to[:10]}, until `gitsync resume {app}` or a commit that changes it"
+    )
+    if not pin.checked:
+        lines.append(
+            f"No daemon has checked that commit yet: see `gitsync status {app}` after the next sync."
+        )
+    return "\n".join(lines)
+
+
+def _once_checked(state: State, app: str, pin: Rollback) -> Rollback:
+    """Only the app's holder has its config and keys, so it is asked whether the commit renders."""
+    with suppress(Failure):  # the pin is stored, whatever else fails
+        status = state.read(app, STATUS)
+        holder = status.content.get(HOLDER) if status else None
+        for _ in state.store.interrupt.attempts(_SECONDS_FOR_CHECK, longest_pause=0.25):
+            now = read_controls(state, app).rollback
+            if now is None or now.id != pin.id or not may_be_live(state, holder):
+                break
+            if now.checked:
+                return now
+    return pin
+
+
+def is_sha(text: str) -> bool:
+    """A commit's SHA, or at least its first 7 digits."""
+    return re.fullmatch("[0-9a-fA-F]{7,40}|[0-9a-fA-F]{64}", text) is not None
+
+
+def _full_sha(text: str, state: State, app: str, entries: Sequence[HistoryEntry], known_only: bool) -> str:
+    if not is_sha(text):
+        raise Failure(Problem("a rollback takes a commit's SHA, or at least its first 7 digits"))
+    status = state.read(app, STATUS)
+    known = {commit for entry in entries for commit in entry.commits}
+    known.update(status.content.get("lineage", ()) if status else ())
+    matches = [sha for sha in known if sha.startswith(text)]
+    if known_only and not matches:
+        fix = f"choose one from its history, or run `gitsync rollback {app} --to` with the full SHA"
+        raise Failure(Problem(f"{text} is no recent commit of {app}", fix))
+    if len(matches) != 1 and len(text) < 40:
+        raise Failure(Problem(f"{text} names no single recent commit of {app}", "give its full SHA"))
+    return matches[0] if matches else text

@@ -1,0 +1,182 @@
+"""Apps that have a record and are not in the config. Their objects are left as they are."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import Executor
+
+from gitsync.cluster.watch import Watch
+from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
+from gitsync.model.kinds import CONFIG_MAP
+from gitsync.model.objects import Json
+from gitsync.model.problems import Failure
+from gitsync.model.record import Inventory, Source
+from gitsync.model.status import AppStatus, ErrorStatus, ObjectStatus
+from gitsync.runtime.queue import Job
+from gitsync.status.writer import as_posted
+from gitsync.store.record import Record
+from gitsync.store.status_part import HOLDER, report
+from gitsync.store.store import INVENTORY, PART_LABEL, RECORD_LABEL, State
+from gitsync.sync.siblings import AppDirectory
+
+log = logging.getLogger(__name__)
+
+
+class Orphans:
+    def __init__(
+        self,
+        state: State,
+        family: AppDirectory,
+        pool: Executor,
+        on_marked: Callable[[], None],
+        on_status: Callable[[None], None],
+    ) -> None:
+        self.statuses: dict[str, AppStatus] = {}  # replaced rather than changed, since any thread reads it
+        self._state = state
+        self._family = family
+        self._on_marked = on_marked
+        self._on_status = on_status
+        self._configured: Collection[str] | None = None
+        self._records: dict[str, str] | None = None  # the resourceVersion of each head
+        self._read_at: dict[str, str] = {}
+        self._unmarked: dict[str, AppStatus] = {}
+        self._marking: str | None = None
+        self._lock = threading.Lock()
+        self.job = Job(pool, self._refresh)
+        self._watch = Watch(
+            state.store,
+            CONFIG_MAP,
+            self,
+            timeout=family.settings.watch_timeout,
+            namespace=state.namespace,
+            labels=f"{PART_LABEL}={INVENTORY}",
+            metadata_only=True,
+        )
+
+    def configured(self, names: Collection[str] | None) -> None:
+        """None while some apps are not known, and so any record may be theirs."""
+        with self._lock:
+            before, self._configured = self._configured, None if names is None else set(names)
+        if self._configured != before:
+            self.job.request()
+
+    def left(self, name: str, inventory: Inventory, replica: str | None) -> None:
+        """This daemon ran the app, and has stopped. Only then is it certain that no other daemon runs it."""
+        log.warning("Orphaned: %s", self._advice(name), extra={"app": name})
+        with self._lock:
+            self._unmarked[name] = self._status(name, inventory).model_copy(update={"replica": replica})
+            self._configured = self._configured and set(self._configured) - {name}
+            if inventory.source or inventory.entries:
+                self.statuses = self.statuses | {name: self._status(name, inventory)}
+        self.job.request()
+
+    def take_back(self, name: str) -> bool:
+        """False while a write of Orphaned is under way, which could land after the app's own."""
+        with self._lock:
+            self._unmarked.pop(name, None)
+            return name != self._marking
+
+    def stop(self) -> None:
+        self._watch.stop()
+
+    def listed(self, bodies: Iterator[Json]) -> None:
+        self._records = {_app_of(body): body["metadata"]["resourceVersion"] for body in bodies}
+        self.job.request()
+
+    def changed(self, body: Json, *, deleted: bool) -> None:
+        name, records = _app_of(body), dict(self._records or {})
+        records[name] = body["metadata"]["resourceVersion"]
+        if deleted:
+            del records[name]
+        self._records = records
+        if name not in (self._configured or ()):
+            self.job.request()
+
+    def failed(self, cause: str) -> None:
+        """What was last known stays on show, and the probe reports a cluster that is out of reach."""
+
+    def _refresh(self) -> None:
+        """The daemon's beat asks for it too, which retries whatever failed."""
+        before = self.statuses
+        for name in sorted(self._unmarked.copy()):
+            self._mark(name)
+        self._read_changed()
+        if self.statuses != before:
+            self._on_status(None)
+
+    def _read_changed(self) -> None:
+        with self._lock:
+            configured, records = self._configured, self._records
+            if configured is None or records is None:
+                return
+            orphans = {name: version for name, version in records.items() if name not in configured}
+            self.statuses = {name: status for name, status in self.statuses.items() if name in orphans}
+        self._read_at = {name: version for name, version in self._read_at.items() if name in orphans}
+        for name, version in orphans.items():
+            if self._read_at.get(name) != version:
+                status = self._read(name, version)
+                with self._lock:
+                    self.statuses = self.statuses | {name: status}
+
+    def _read(self, name: str, version: str) -> AppStatus:
+        try:
+            inventory = Record(self._state, name).load()
+        except Failure as failure:
+            errors = [ErrorStatus.of(problem) for problem in failure.problems]
+            known = self.statuses.get(name) or self._status(name, Inventory())
+            return known.model_copy(update={"errors": errors})
+        self._read_at[name] = version
+        return self._status(name, inventory)
+
+    def _mark(self, name: str) -> None:
+        with self._lock:
+            if (status := self._unmarked.get(name)) is None:
+                return
+            self._marking = name
+        try:
+            # An app that never had a record, or is uninstalled already, leaves nothing behind.
+            if (head := self._state.read(name, INVENTORY)) and not head.content.get("uninstalling"):
+                mark = as_posted(status.model_copy(update={"objects": []})) | {HOLDER: None}
+                report(self._state, name, status.replica or "", lambda old: old | mark)
+            self._unmarked.pop(name, None)
+            self._family.recorded_as_orphan(name)
+        except Failure as failure:
+            log.debug("Orphaned is not recorded yet: %s", failure, extra={"app": name})
+        finally:
+            self._marking = None
+            self._on_marked()
+
+    def _advice(self, name: str) -> str:
+        command = f"gitsync uninstall {name}"
+        if self._state.namespace != DEFAULT_STATE_NAMESPACE:
+            command += f" --state-namespace {self._state.namespace}"
+        return f"it is not in the config, and its objects are left alone; to remove them, run `{command}`"
+
+    def _status(self, name: str, inventory: Inventory) -> AppStatus:
+        objects = [
+            ObjectStatus.of(ref, sync="Kept")
+            for ref in sorted(inventory.entries)
+            if not inventory.entries[ref].collected
+        ]
+        return AppStatus(
+            **(inventory.source or Source("", "", ""))._asdict(),
+            name=name,
+            ref=inventory.ref,
+            sync="Orphaned",
+            health="Unknown",
+            message=self._advice(name),
+            target=None,
+            revision=inventory.revision,
+            object_count=len(objects),
+            errors=[],
+            objects=objects,
+            kept=[],
+            old_copies=[],
+            skipped=[],
+        )
+
+
+def _app_of(head: Json) -> str:
+    return str(head["metadata"]["labels"].get(RECORD_LABEL, ""))

@@ -1,0 +1,263 @@
+"""Decides which apps this replica holds: it takes free ones up to its share, and lets go of any beyond."""
+
+from __future__ import annotations
+
+import json
+import logging
+import math
+import threading
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import count
+from typing import NamedTuple
+
+from apscheduler.schedulers.base import BaseScheduler
+
+from gitsync.cluster.errors import Unreachable, webhook_is_down
+from gitsync.config import AppSpec, Settings
+from gitsync.controller.shares import share_of
+from gitsync.controller.worker import retry_delay
+from gitsync.model.annotations import PREFIX
+from gitsync.model.digests import digest
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.redact import REDACTOR
+from gitsync.runtime.pools import FairPool
+from gitsync.runtime.queue import Job, Timer
+from gitsync.store.fence import Mender, Tenure
+from gitsync.store.lease import DAEMON, Lease, identity_of
+from gitsync.store.peers import Peer, Peers, look_up_peer
+from gitsync.store.status_part import StatusWatch, claim, let_go
+from gitsync.store.store import State
+
+_APPS = f"{PREFIX}apps"  # equal for replicas that run the same apps
+_CALLS = f"{PREFIX}calls"
+_MOST_CALLS_KEPT = 200
+_CLAIMS_AT_ONCE = 32
+
+log = logging.getLogger(__name__)
+
+
+class Replica(NamedTuple):
+    """What sharing needs from the rest of the daemon."""
+
+    holdings_changed: Callable[
+        [], None
+    ]  # before it returns, runners of apps that are not held are told to stop
+    runs: Callable[[str], bool]
+    is_busy: Callable[[str], bool]
+    called: Callable[[str], None]  # another replica passes on a webhook or a request to sync
+    status_changed: Callable[[str | None], None]
+
+
+class Sharding:
+    def __init__(self, state: State, settings: Settings, scheduler: BaseScheduler, replica: Replica) -> None:
+        self.held: dict[str, Tenure] = {}  # replaced rather than changed, like `problems`
+        self.problems: dict[str | None, Problem] = {}  # why an app, or with None any app, cannot be taken
+        self.has_shared = False
+        self.lease: Lease | None = None
+        self._leased: dict[str, Lease] = {}
+        self._mender = Mender()
+        self._mended: set[str] = set()
+        self._state = state
+        self._settings = settings
+        self._replica = replica
+        self._wanted: Collection[str] | None = None  # None until the daemon starts
+        self._annotations: dict[str, str] = {}
+        self._calls: dict[str, int] = {}
+        self._call_numbers = count(1)
+        self._failures = 0
+        self._is_stopped = False
+        self._lock = threading.RLock()
+        self.job = Job(FairPool(1, "sharing"), self._work)
+        self._timer = Timer(scheduler, self.job.request)
+        self.postings = StatusWatch(state, settings.watch_timeout, self._posted)
+        self._peers = Peers(state, settings.watch_timeout, self._peer_changed)
+
+    def want(self, apps: Mapping[str, AppSpec]) -> None:
+        self._wanted = frozenset(apps)
+        self._annotate(_APPS, digest(sorted((name, app.source, app.ref or "") for name, app in apps.items())))
+        self.job.request()
+
+    def holder_of(self, app: str) -> str | None:
+        """Its live holder, as far as the watches have shown."""
+        if lease := self._leased.get(app):
+            return lease.identity
+        holder = self.postings.of(app).holder
+        is_ours = self.lease is not None and holder == self.lease.identity
+        return holder if holder in self._peers.by_identity and not is_ours else None
+
+    def call_others(self, topics: Sequence[str]) -> None:
+        if topics and len(self._peers.by_identity) > 1:
+            with self._lock:
+                calls = self._calls | dict(zip(topics, self._call_numbers, strict=False))
+                self._calls = dict(sorted(calls.items(), key=lambda call: call[1])[-_MOST_CALLS_KEPT:])
+                self._annotate(_CALLS, json.dumps(self._calls))
+
+    def stop(self, timeout: float, unrecorded: Sequence[str]) -> None:
+        """`unrecorded` are apps that may have no inventory, and so should leave nothing behind."""
+        with self._lock:
+            self._is_stopped = True
+        self.postings.stop()
+        self._peers.stop()
+        if (lease := self.lease) is None:
+            return
+        deadline = time.monotonic() + timeout
+        lease.release(timeout)
+
+        def tidy() -> None:
+            with suppress(Failure):
+                self._state.store.in_parallel(
+                    lambda app: let_go(self._state, app, lease.identity), unrecorded
+                )
+
+        tidying = threading.Thread(target=tidy, name="sharing", daemon=True)
+        tidying.start()
+        tidying.join(max(0, min(1.0, deadline - time.monotonic())))
+
+    def _annotate(self, key: str, value: str) -> None:
+        with self._lock:
+            self._annotations = self._annotations | {key: value}
+            if self.lease:
+                self.lease.annotate(key, value)
+
+    def _posted(self, app: str | None, holder_changed: bool) -> None:
+        if holder_changed:
+            self.job.request()
+        if app not in self._leased:
+            self._replica.status_changed(app)
+
+    def _peer_changed(self, old: Peer | None, new: Peer | None) -> None:
+        own = self.lease
+        if (either := new or old) and own and identity_of(either.lease) == own.identity:
+            if new is None:
+                own.lose()
+            return
+        if not (old and new) or old.annotation(_APPS) != new.annotation(_APPS):
+            self.job.request()
+            self._replica.status_changed(None)
+        if new and self.has_shared:
+            heard = _calls_of(old)
+            for topic, number in _calls_of(new).items():
+                if heard.get(topic) != number:
+                    self._replica.called(topic)
+
+    def _work(self) -> None:
+        if self._wanted is None or self._is_stopped:
+            return
+        problems: dict[str | None, Problem] = {}
+        try:
+            lease = self._standing_lease()
+            if fault := self._peers.fault or self.postings.fault or lease.why_untrusted():
+                raise Failure(Problem(fault, transient=True))
+            if self._peers.is_listed and self.postings.is_listed:
+                self._share(lease, self._wanted, problems)
+                self.has_shared = True
+        except Failure as failure:
+            problems[None] = failure.problems[0]
+        self._mend_if_blocked(self._wanted, problems)
+        self._failures = self._failures + 1 if problems else 0
+        if problems:
+            self._timer.within(min(self._settings.probe_interval, retry_delay((), self._failures - 1)))
+        before, self.problems = self.problems, problems
+        for app, problem in problems.items():
+            if before.get(app) != problem and not self._is_stopped and not (app is None and self._leased):
+                log.error("%s", REDACTOR.problem(problem), extra={"app": app} if app else {})
+        if problems.keys() - before.keys() - {None}:
+            self.job.request()
+        if problems != before:
+            self._replica.status_changed(None)
+
+    def _standing_lease(self) -> Lease:
+        if self.lease and not self.lease.is_lost:
+            return self.lease
+        if self._leased:
+            log.warning("our Lease has lapsed, so other replicas may have taken our apps")
+            self._hold({})
+        lease = Lease(self._state, self._settings.lease_duration, DAEMON, self._annotations, self.job.request)
+        with self._lock:
+            self.lease, is_stopped = lease, self._is_stopped
+            for key, value in self._annotations.items():
+                lease.annotate(key, value)
+        if is_stopped:
+            lease.release(0)
+        return lease
+
+    def _share(self, lease: Lease, wanted: Collection[str], problems: dict[str | None, Problem]) -> None:
+        if (soonest := self._peers.end_lapsed(lease)) < math.inf:
+            self._timer.within(soonest)
+        state = State(self._state.cluster.guarded_by(lease.writing), self._state.namespace)
+        self._hold({app: lease for app in self._leased if app in wanted})
+        is_live = cache(lambda identity: look_up_peer(state, identity) is not None)
+        # The watch may just be behind our claim, or someone may have deleted or restored the record.
+        doubted = [app for app in self._leased if self.postings.of(app).holder != lease.identity]
+        self._take(state, lease, doubted, is_live, problems)
+        peers = self._peers.by_identity
+        alike = [name for name, peer in peers.items() if peer.annotation(_APPS) == self._annotations[_APPS]]
+        holders = {app: self.holder_of(app) for app in wanted}
+        # One that cannot be claimed is tried again, but must not use up the room for one that can.
+        refused = [app for app in wanted if app in self.problems and holders[app] is None]
+        share = share_of(lease.identity, {app: holders[app] for app in wanted if app not in refused}, alike)
+        if share.too_many:
+            spare = sorted(self._leased, key=self._replica.is_busy)[: share.too_many]
+            log.info("letting go of %s, to even out the load", ", ".join(sorted(spare)))
+            self._hold({app: lease for app in self._leased if app not in spare})
+        # A runner that is stopping may still write, so until it has ended the app is neither freed nor taken.
+        to_take = [
+            app for app in (*share.to_take, *refused) if app in self._mended or not self._replica.runs(app)
+        ]
+        for start in range(0, len(to_take), _CLAIMS_AT_ONCE):
+            self._take(state, lease, to_take[start : start + _CLAIMS_AT_ONCE], is_live, problems)
+        ours = [app for app, posted in self.postings.by_app.copy().items() if posted.holder == lease.identity]
+        given_up = [app for app in ours if app not in self._leased and not self._replica.runs(app)]
+        state.store.in_parallel(lambda app: let_go(state, app, lease.identity), given_up)
+
+    def _take(
+        self,
+        state: State,
+        lease: Lease,
+        apps: list[str],
+        is_live: Callable[[str], bool],
+        problems: dict[str | None, Problem],
+    ) -> None:
+        leased = dict(self._leased)
+
+        def take(app: str) -> None:
+            try:
+                holder, is_news = claim(state, app, lease.identity, is_live)
+            except Unreachable:
+                raise
+            except Failure as failure:
+                problems[app] = failure.problems[0]
+                return
+            if holder != lease.identity:
+                leased.pop(app, None)
+            elif app not in leased:
+                leased[app] = lease
+            elif is_news:
+                self._replica.called(app)
+
+        try:
+            state.store.in_parallel(take, apps)
+        finally:
+            self._hold(leased)
+
+    def _mend_if_blocked(self, wanted: Collection[str], problems: Mapping[str | None, Problem]) -> None:
+        blocked = {app: problem for app, problem in problems.items() if webhook_is_down(problem.message)}
+        self._mended = {app for app in wanted if app in blocked or None in blocked}
+        self._mender.obstacle = next((problem.message for problem in blocked.values()), "")
+        self._hold(self._leased)
+
+    def _hold(self, leased: dict[str, Lease]) -> None:
+        self._leased = leased
+        held: dict[str, Tenure] = {**dict.fromkeys(self._mended, self._mender), **leased}
+        if held != self.held:
+            self.held = held
+            self._replica.holdings_changed()
+
+
+def _calls_of(peer: Peer | None) -> dict[str, int]:
+    with suppress(ValueError, TypeError):
+        return dict(json.loads(peer.annotation(_CALLS) if peer else "{}"))
+    return {}

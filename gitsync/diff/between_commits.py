@@ -1,0 +1,206 @@
+"""What a sync would do to a cluster that is exactly at an earlier commit. Needs no cluster and no keys."""
+
+from __future__ import annotations
+
+import secrets
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+
+from gitsync.apply.declare import declare
+from gitsync.apply.hashing.copies import choose_names, hash_config
+from gitsync.apply.identify import Scopes
+from gitsync.apply.ssa import immutable
+from gitsync.apply.ssa.random_values import with_settled_values
+from gitsync.config import AppSpec, Settings
+from gitsync.diff.fields import differences
+from gitsync.diff.finding import COLLECTED, RELEASED, Finding, hook_reason
+from gitsync.diff.own_names import OwnNames
+from gitsync.diff.report import Findings, report
+from gitsync.gc.prune import Heir, app_size
+from gitsync.gc.rules import PruneCandidate, Terms, fate_of, why_hold
+from gitsync.model import kinds
+from gitsync.model.desired import Desired, DesiredSet
+from gitsync.model.diff import Diff
+from gitsync.model.files import Tree
+from gitsync.model.live import Live
+from gitsync.model.masking import Masking
+from gitsync.model.objects import Ref, Rendered, with_value
+from gitsync.model.problems import Failure
+from gitsync.model.record import Entry
+from gitsync.model.redact import Redactor, resembles_secret, secret_values
+from gitsync.model.report import Note
+from gitsync.render.app import MissingPath, Renderer
+from gitsync.render.context import Context
+from gitsync.sources.repository import Repository
+from gitsync.sync.rendering import fetch, require_manifests
+
+# The same for both commits, and never shown, so no name tells anything about a Secret.
+_SALT = secrets.token_bytes(32)
+
+
+@dataclass(frozen=True)
+class Version:
+    """An app at one commit."""
+
+    app: AppSpec
+    sha: str | None
+    declared: DesiredSet = field(default_factory=dict, repr=False)
+    output: str = ""
+    stand_ins: frozenset[str] = frozenset()  # for encrypted values
+    note: str | None = None
+    is_gone: bool = False
+    masking: Masking = field(default_factory=Masking)
+
+
+def diff_commits(
+    app: AppSpec, settings: Settings, repository: Repository, base: str, sha: str | Tree
+) -> Diff:
+    """`sha` may also be uncommitted files. Raises Failure where it has no desired set."""
+    old = base_version(app, settings, repository, base)
+    return compare(old, version_at(app, settings, repository, sha))
+
+
+def base_version(app: AppSpec, settings: Settings, repository: Repository, sha: str) -> Version:
+    """A change that mends a broken commit must not fail for that."""
+    fetch(repository, app, sha)
+    try:
+        return version_at(app, settings, repository, sha)
+    except MissingPath:
+        return Version(app, sha, note="The app is new.")
+    except Failure as failure:
+        if any(problem.transient for problem in failure.problems):
+            raise
+        cause = replace(failure.problems[0], fix=None)
+        return Version(app, sha, note=f"The base does not render, so everything is shown as new: {cause}")
+
+
+def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str | Tree) -> Version:
+    sha, tree = (at, fetch(repository, app, at).tree) if isinstance(at, str) else (None, at)
+    redactor = Redactor()
+    variables = (app.vars or {}) if app.vars_from else app.vars
+    try:
+        with closing(Renderer(app, settings, redactor=redactor, keyless=True)) as renderer:
+            keep_unset = bool(app.vars_from)
+            rendered = renderer.render(tree, Context(sha or "uncommitted", variables, keep_unset=keep_unset))
+        bodies = (manifest.body for manifest in rendered.manifests if resembles_secret(manifest.body))
+        values = [value for body in bodies for value in secret_values(body)]
+        redactor.remember("rendered", values, rendered.masking.public)
+        declared = declare(rendered.manifests, Scopes(rendered.manifests, None), app, settings, _SALT)
+    except Failure as failure:
+        kind = MissingPath if isinstance(failure, MissingPath) else Failure
+        raise kind(*map(redactor.problem, failure.problems)) from None
+    # A hook's generated name differs from one release to the next.
+    prefixes = {m.origin: m.body["metadata"].get("generateName") for m in rendered.manifests}
+    items = [_named(item, prefixes.get(item.origin)) for item in declared.objects.values()]
+    objects = {item.ref: item for item in items}
+    return Version(app, sha, objects, declared.output, rendered.secrets, masking=rendered.masking)
+
+
+def compare(old: Version, new: Version, heir: Heir = lambda ref: None) -> Diff:
+    if not (old.declared or new.declared or new.is_gone):  # otherwise it is a prune, and held
+        require_manifests(Rendered((), ()), new.app)
+    settled = {ref: _settled(item, old.declared.get(ref)) for ref, item in new.declared.items()}
+    before, after = _hashed(old.declared, old.app), _hashed(settled, new.app)
+    names = OwnNames(before, after)
+    found = Findings(names, [*before.values(), *after.values()], (), masking=old.masking | new.masking)
+    was, now = (
+        {names.ref(ref): item for ref, item in desired.items() if not item.copy_of}
+        for desired in (before, after)
+    )
+    for ref, item in now.items():
+        if item.is_hook and old.output != new.output:
+            found.objects += _hook(item, was.get(ref), install=not was)
+        elif not item.is_hook and item.policy.mode != "ignore":
+            found.objects.append(_declared(item, was.get(ref)))
+    gone = [item for ref, item in was.items() if ref not in now and item.policy.mode != "ignore"]
+    found.objects += _leaving(gone, old, new, heir, size=app_size(before))
+    found.notes += filter(None, (old.note, new.note))
+    if old.stand_ins != new.stand_ins and old.declared:
+        found.notes.append("Nothing is decrypted, so a value that was only encrypted anew shows as changed.")
+    return report(new.app.name, old.sha, new.sha, found).model_copy(update={"gone": new.is_gone})
+
+
+def _named(item: Desired, prefix: str | None) -> Desired:
+    if not (item.is_hook and prefix and item.ref.name.startswith(prefix[:55])):
+        return item
+    body = with_value(item.body, ("metadata", "name"), prefix)
+    return replace(item, ref=item.ref._replace(name=prefix), body=body)
+
+
+def _settled(item: Desired, old: Desired | None) -> Desired:
+    return replace(item, body=with_settled_values(item.body, old.body, item.random_fields)) if old else item
+
+
+def _hashed(declared: DesiredSet, app: AppSpec) -> dict[Ref, Desired]:
+    desired = hash_config(declared, choose_names(declared, _SALT, enabled=app.hash), {}, _SALT)
+    # A new hashed name does not run a Job again.
+    return desired | {ref: item for ref, item in declared.items() if ref.group_kind == kinds.JOB}
+
+
+def _hook(item: Desired, old: Desired | None, *, install: bool) -> Iterator[Finding]:
+    hook = item.policy.hook
+    if hook and (reason := hook_reason(lambda phase: hook.runs_in(phase, install=install))):
+        in_git = (item, old) if old else (item,)
+        yield Finding(item.ref, "hook", reason, old.body if old else None, item.body, in_git)
+
+
+def _declared(item: Desired, old: Desired | None) -> Finding:
+    if old is None:
+        return Finding(item.ref, "create", after=item.body, in_git=(item,))
+    change = Finding(item.ref, "change", None, old.body, item.body, (item, old))
+    if item.policy.mode == "create-only":
+        is_same = all(each.path[0] == "metadata" for each in differences(old.body, item.body))
+        return replace(change, action="match" if is_same else "keep", reason="it is only ever created")
+    if item.collected or not (fields := ", ".join(_immutable_fields(item, old))):
+        return change
+    if fix := immutable.why_not_replaced(item, old.body):
+        return replace(change, reason=f"the server may refuse to change {fields}; if so, {fix}")
+    return replace(change, action="replace", reason=f"{fields} cannot be changed in place")
+
+
+def _immutable_fields(item: Desired, old: Desired) -> Iterator[str]:
+    """The well-known ones. Only a server knows them all."""
+    kind = item.ref.group_kind
+    for top, *rest in dict.fromkeys(each.path[:2] for each in differences(old.body, item.body)):
+        if top == "spec" and rest:
+            is_selector = rest[0] == "selector" and kind.group == "apps"
+            if is_selector or immutable.is_immutable_in_spec(kind, str(rest[0])):
+                yield f"spec.{rest[0]}"
+        elif kind in kinds.BINDINGS and top == "roleRef":
+            yield "roleRef"
+            return
+        elif kind in kinds.CONFIG and old.body.get("immutable") is True and top != "metadata":
+            yield str(top)
+            return
+
+
+def _leaving(gone: list[Desired], old: Version, new: Version, heir: Heir, *, size: int) -> Iterator[Finding]:
+    def finding(item: Desired, reason: str | None) -> Finding:
+        return Finding(item.ref, "keep", reason, in_git=(item,))
+
+    doomed: list[tuple[PruneCandidate, Desired]] = []
+    for item in gone:
+        entry = Entry(
+            prune=item.policy.prune, hook=item.is_hook, other_source=old.app.source != new.app.source
+        )
+        leaver = PruneCandidate(item.ref, entry, Live("", policy=item.policy))
+        fate = fate_of(leaver, Terms("", new.app.prune))
+        is_namespace = item.ref.group_kind == kinds.NAMESPACE
+        inside = is_namespace and next((ref for ref in new.declared if ref.namespace == item.ref.name), None)
+        if new.is_gone:
+            yield finding(item, heir(item.ref) or "its app is gone")
+        elif isinstance(fate, Note):
+            yield finding(item, fate.message)
+        elif reason := (
+            RELEASED if fate == "release" else heir(item.ref) or (inside and f"it holds {inside}")
+        ):
+            yield finding(item, reason)
+        elif item.collected:
+            yield replace(finding(item, COLLECTED), action="prune", before=item.body)
+        else:
+            doomed.append((leaver, item))
+    leavers = [leaver for leaver, _ in doomed]
+    hold = why_hold(leavers, declared=new.declared.values(), size=size)
+    for _, item in doomed:
+        yield replace(finding(item, hold), action="held" if hold else "prune", before=item.body)

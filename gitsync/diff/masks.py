@@ -1,0 +1,198 @@
+"""Hides secrets in both versions of an object, and still shows where they differ. Pure.
+
+A live object can hold a secret that no commit at hand has, such as an old one. So where there is cause for
+doubt, a live value is shown only if Git has it too.
+"""
+
+from __future__ import annotations
+
+import base64
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from gitsync.diff.fields import ABSENT, twin_in
+from gitsync.diff.finding import Finding
+from gitsync.model import kinds
+from gitsync.model.desired import Desired
+from gitsync.model.field_paths import FieldPath, Item, picks
+from gitsync.model.masking import KEYS, KeyPath, Masking, as_text, child_path
+from gitsync.model.objects import Json
+from gitsync.model.problems import Problem
+from gitsync.model.redact import (
+    CREDENTIAL,
+    MASK,
+    REDACTOR,
+    Redactor,
+    printable,
+    resembles_secret,
+    secret_values,
+)
+from gitsync.render.parsing import leaves
+
+_IDENTITY = frozenset({("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")})
+_PUBLIC_IN_SECRETS = ("metadata", "type", "immutable")
+_FREE_TEXT = frozenset({"data", "binaryData", "annotations", "value", "args", "command"})
+_NAMES = ("image", "name")
+_BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
+
+
+@dataclass(frozen=True)
+class _Case:
+    is_secret: bool
+    is_custom: bool
+    in_git: Collection[str] | None  # every line of every value; None where both versions are Git's
+    in_doubt: bool
+
+
+class Mask:
+    """For one diff. It keeps what it learns to itself."""
+
+    def __init__(
+        self,
+        masking: Masking,
+        variables: Iterable[str],
+        declared: Iterable[Desired],
+        findings: Iterable[Finding],
+    ) -> None:
+        """`variables` are those from a Secret."""
+        self._masking = masking
+        public = Redactor.of((), masking.public)
+        self._hidden = {*variables, *(value for value in masking.values if not public.is_public(value))}
+        bodies = []
+        for item in declared:
+            bodies.append(item.body)
+            self._hidden.update(_random_values(item.body, [item]))
+        for finding in findings:
+            for body in filter(None, (finding.before, finding.after)):
+                bodies.append(body)
+                self._hidden.update(_random_values(body, finding.in_git))
+        self._hidden.discard("")
+        self._of_hidden = Redactor.of(self._hidden)
+        in_secrets = (value for body in bodies if resembles_secret(body) for value in secret_values(body))
+        self._of_all = Redactor.of({*self._hidden, *in_secrets}, masking.public)
+        self.text = cache(lambda text: REDACTOR.text(self._of_all.mask(text)))
+        self._key = cache(lambda key: printable(self._of_hidden.mask(key)))
+
+    def pair(self, finding: Finding) -> tuple[Json | None, Json | None]:
+        case, before, after = self._case(finding), finding.before, finding.after
+        return (
+            before and self._walk(before, after or ABSENT, (), case, "before"),
+            after and self._walk(after, before or ABSENT, (), case, "after"),
+        )
+
+    def problem(self, problem: Problem, about: Finding | None) -> Problem:
+        """The server may quote the live object, so what would be masked in that is masked here."""
+        if about and (live := about.before):
+            shown = set(_lines(self._walk(live, ABSENT, (), self._case(about), "before")))
+            quoted = Redactor.of(set(_lines(live)) - shown, self._masking.public)
+            problem = replace(problem, message=quoted.mask(self._of_all.mask(problem.message)))
+        return self._of_all.problem(problem)
+
+    def _case(self, finding: Finding) -> _Case:
+        is_secret = any(resembles_secret(body) for body in (finding.before, finding.after) if body)
+        lines = {line for item in finding.in_git for line in _lines(item.body)}
+        in_doubt = finding.is_live and (
+            is_secret
+            or finding.of_unknown_past
+            or any(item.random_fields for item in finding.in_git)
+            or any(self._has_encrypted(item.body, ()) for item in finding.in_git)
+            or any(line in self._hidden or self._of_hidden.mask(line) != line for line in lines)
+        )
+        is_custom = kinds.is_custom(finding.ref.group_kind)
+        return _Case(is_secret, is_custom, lines if finding.is_live else None, in_doubt)
+
+    def _has_encrypted(self, value: Any, path: KeyPath) -> bool:
+        if not self._masking.fields:
+            return False
+        if isinstance(value, dict):
+            return any(self._has_encrypted(item, child_path(path, value, key)) for key, item in value.items())
+        if isinstance(value, list):
+            return any(self._has_encrypted(item, path) for item in value)
+        return self._masking.shown(path, value) is not None
+
+    def _walk(self, value: Any, twin: Any, path: KeyPath, case: _Case, side: str) -> Any:
+        if isinstance(value, dict):
+            others = twin if isinstance(twin, dict) else {}
+            return {
+                self._key(self._masking.shown((*path, KEYS), key) or key): self._walk(
+                    child, others.get(key, ABSENT), child_path(path, value, key), case, side
+                )
+                for key, child in value.items()
+            }
+        if isinstance(value, list):
+            return [
+                self._walk(item, twin_in(twin, item, index), path, case, side)
+                for index, item in enumerate(value)
+            ]
+        shown = self._leaf(value, twin, path, case)
+        is_comparable = twin is not ABSENT and not isinstance(twin, dict | list)
+        if is_comparable and twin != value and shown == self._leaf(twin, value, path, case):
+            return f"{shown} ({side})"
+        return shown
+
+    def _leaf(self, value: Any, twin: Any, path: KeyPath, case: _Case) -> Any:
+        if path in _IDENTITY:
+            return printable(str(value))
+        if case.is_secret and path[0] not in _PUBLIC_IN_SECRETS:
+            return MASK
+        if value is None or isinstance(value, bool):
+            return value
+        text = as_text(value)
+        if text in self._hidden or self._encodes_a_secret(text):
+            return MASK
+        if shown := self._masking.shown(path, value):
+            return self.text(self._of_hidden.mask(shown))
+        if case.in_git is not None:
+            lines = text.split("\n")
+            text = "\n".join(
+                MASK if line not in case.in_git and self._is_suspect(line, value, twin, path, case) else line
+                for line in lines
+            )
+        return self.text(self._of_hidden.mask(text)) if isinstance(value, str) or text == MASK else value
+
+    def _is_suspect(self, line: str, value: Any, twin: Any, path: KeyPath, case: _Case) -> bool:
+        """For a line that only the cluster has."""
+        if not line.strip():
+            return False
+        if isinstance(twin, str | int | float) and (
+            as_text(twin) in self._hidden or self._masking.shown(path, twin)
+        ):
+            return True
+        if not isinstance(value, str):
+            return False
+        if "annotations" in path and value.startswith("{"):  # other tools keep whole manifests there
+            return True
+        if case.is_custom or not _FREE_TEXT.isdisjoint(path):
+            return case.in_doubt or CREDENTIAL.search(" ".join([*path[-2:], line])) is not None
+        return case.in_doubt and value != twin and path[-1] not in _NAMES
+
+    def _encodes_a_secret(self, text: str) -> bool:
+        if len(text) % 4 or not _BASE64.fullmatch(text):
+            return False
+        decoded = base64.b64decode(text).decode(errors="replace")
+        return self._of_all.mask(decoded) != decoded
+
+
+def _lines(body: Json) -> Iterator[str]:
+    return (line for _, leaf in leaves(body) for line in as_text(leaf).split("\n"))
+
+
+def _random_values(body: Json, versions: Iterable[Desired]) -> Iterator[str]:
+    for path in (path for item in versions for path in item.random_fields):
+        for _, leaf in leaves(list(_values_at(body, path))):
+            if leaf is not None and not isinstance(leaf, bool):
+                yield as_text(leaf)
+
+
+def _values_at(value: Any, path: FieldPath) -> Iterator[Any]:
+    if not path:
+        yield value
+    elif isinstance(step := path[0], Item):
+        for index, item in enumerate(value if isinstance(value, list) else ()):
+            if picks(step, item, index):
+                yield from _values_at(item, path[1:])
+    elif isinstance(value, dict) and step in value:
+        yield from _values_at(value[step], path[1:])

@@ -1,0 +1,61 @@
+"""The desired set with no cluster and no salt, safe to print."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import Any
+
+from gitsync.apply.declare import declare
+from gitsync.apply.hashing.copies import choose_names, hash_config
+from gitsync.apply.hashing.names import SUFFIX_LENGTH, is_sensitive
+from gitsync.apply.identify import Scopes
+from gitsync.config import AppSpec, Settings
+from gitsync.model.kinds import stage_of
+from gitsync.model.masking import KEYS, KeyPath, Masking, child_path
+from gitsync.model.objects import Json, Rendered
+from gitsync.model.redact import Redactor, masked_secret, resembles_secret
+
+_NO_SALT = b""
+_NEVER_MASKED = ("apiVersion", "kind")
+
+
+def preview(rendered: Rendered, app: AppSpec, settings: Settings) -> list[Json]:
+    """In the order of the apply."""
+    declared = declare(rendered.manifests, Scopes(rendered.manifests, None), app, settings, _NO_SALT).objects
+    naming = choose_names(declared, _NO_SALT, enabled=app.hash, secrets=rendered.secrets)
+    masking = rendered.masking | Masking(rendered.secrets)
+    # A suffix that is not keyed would let anyone test guesses at the Secret.
+    masked = {
+        ref: name[:-SUFFIX_LENGTH] + "x" * SUFFIX_LENGTH
+        for ref, name in naming.names.items()
+        if is_sensitive(ref, declared[ref].body, masking.values) and name != ref.name
+    }
+    desired = hash_config(declared, replace(naming, names=naming.names | masked), {}, _NO_SALT)
+    items = sorted(desired.values(), key=lambda item: stage_of(item.ref.group_kind))
+    bodies = [
+        masked_secret(item.body) if resembles_secret(item.body) else item.body
+        for item in items
+        if item.policy.mode != "ignore"
+    ]
+    return _without_decrypted(bodies, masking) if masking.values else bodies
+
+
+def _without_decrypted(bodies: list[Json], masking: Masking) -> list[Json]:
+    redactor = Redactor.of(masking.values, masking.public)
+
+    def mask(value: Any, path: KeyPath) -> Any:
+        if isinstance(value, dict):
+            return {
+                mask(key, (*path, KEYS)): mask(child, child_path(path, value, key))
+                for key, child in value.items()
+            }
+        if isinstance(value, list):
+            return [mask(child, path) for child in value]
+        return masking.shown(path, value) or (redactor.mask(value) if isinstance(value, str) else value)
+
+    def masked(body: Json) -> Json:
+        result = {key: part if key in _NEVER_MASKED else mask(part, (key,)) for key, part in body.items()}
+        identity = {key: body["metadata"][key] for key in ("name", "namespace") if key in body["metadata"]}
+        return result | {"metadata": result["metadata"] | identity}
+
+    return [masked(body) for body in bodies]

@@ -1,0 +1,122 @@
+"""Tells the log, Events and the other signals about an app: on transitions, and never otherwise."""
+
+from __future__ import annotations
+
+import logging
+import threading
+from collections import Counter, deque
+from collections.abc import Callable
+
+from gitsync.config import AppSpec
+from gitsync.model.annotations import PAUSED
+from gitsync.model.report import Change
+from gitsync.model.status import AppSummary, ErrorStatus
+from gitsync.signals.hub import Signals
+from gitsync.store.store import State
+
+_MOST_EVENTS_WAITING = 50
+
+log = logging.getLogger(__name__)
+
+
+class EventRecorder:
+    def __init__(self, app: AppSpec, state: State, signals: Signals) -> None:
+        self._app = app
+        self._signals = signals
+        self._state = state
+        # All that we log here is redacted already, or is names, which masking would only garble.
+        self._extra = {"app": app.name, "redacted": True}
+        self._counts: Counter[str] = Counter()
+        self._events: deque[tuple[str, str, bool]] = deque(maxlen=_MOST_EVENTS_WAITING)
+        self._last: AppSummary | None = None
+        self._errors: frozenset[ErrorStatus] = frozenset()
+        self._inherited: AppSummary | None = None
+        self._signalled: AppSummary | None = None
+        self._was_degraded = False
+        self._wait = ""
+        self._lock = threading.Lock()
+
+    def inherit(self, summary: AppSummary | None) -> None:
+        """What the app's last holder has told already."""
+        with self._lock:
+            self._inherited = summary
+            self._was_degraded = summary is not None and summary.health == "Degraded"
+
+    def changed(self, change: Change) -> None:
+        log.info("%s", change, extra={**self._extra, "object": str(change.ref), "action": change.verb})
+        self._signals.changed(self._app, change)
+        if change.verb == "repaired":
+            advice = f'to keep a hotfix, annotate the object {PAUSED}: "true" first'
+            self._events.append(("DriftRepaired", f"{change}; {advice}", True))
+        elif change.verb != "collected":
+            with self._lock:
+                self._counts[change.verb] += 1
+
+    def notice(self, summarise: Callable[[], AppSummary]) -> None:
+        with self._lock:
+            summary = summarise()  # in the lock, so that an older one never follows a newer
+            self._signals.noticed(self._app, summary, self._signalled or self._inherited)
+            self._signalled = summary
+            for error in summary.errors:
+                if error not in self._errors:
+                    log.error("%s", error, extra=self._extra)
+            if self._errors and not summary.errors:
+                log.info("its errors have cleared", extra=self._extra)
+            self._errors = frozenset(summary.errors)
+            if summary.sync == "Syncing":
+                # Up to the colon it names what is awaited; the rest changes with every Pod.
+                wait = (summary.message or "").partition(":")[0]
+                if "wait" in wait and wait != self._wait:
+                    log.info("%s", summary.message, extra=self._extra)
+                self._wait = wait
+                return
+            last, self._last = self._last, summary
+            if self._counts or not last or _outcome(last) != _outcome(summary):
+                self._announce(summary, restarted=last is None)
+            if summary.health != (last.health if last else "Unknown"):
+                self._tell_health(summary)
+
+    def send_events(self) -> None:
+        """One caller at a time."""
+        while self._events:
+            reason, message, warning = self._events.popleft()
+            self._state.announce(self._app.name, reason, message, warning=warning)
+
+    def _tell_health(self, summary: AppSummary) -> None:
+        message = summary.health + (f": {summary.health_message}" if summary.health_message else "")
+        is_degraded = summary.health == "Degraded"
+        log.log(logging.WARNING if is_degraded else logging.INFO, "%s", message, extra=self._fields(summary))
+        if summary.health in ("Healthy", "Degraded") and is_degraded != self._was_degraded:
+            self._was_degraded = is_degraded
+            self._events.append((summary.health, message, is_degraded))
+
+    def _fields(self, summary: AppSummary) -> dict[str, object]:
+        commit = {"commit": summary.target} if summary.target else {}
+        return {**self._extra, "sync": summary.sync, "health": summary.health, **commit}
+
+    def _announce(self, summary: AppSummary, *, restarted: bool) -> None:
+        details = [f"{count} {verb}" for verb, count in self._counts.items()]
+        if summary.sync == "Held" and summary.held:
+            details.append(f"{summary.held.reason}; to go ahead, run `{summary.held.command}`")
+        elif summary.sync in ("OutOfSync", "Suspended", "RolledBack") and summary.message:
+            details.append(summary.message)
+        message = summary.sync + (f" at {summary.target[:10]}" if summary.target else "")
+        message += f" to {summary.pinned[:10]}" if summary.sync == "RolledBack" and summary.pinned else ""
+        message += f": {', '.join(details)}" if details else ""
+        went_well = summary.sync == "Synced"
+        log.log(logging.INFO if went_well else logging.WARNING, "%s", message, extra=self._fields(summary))
+        old = self._inherited if restarted else None
+        is_old_news = old is not None and (old.sync, old.target) == (summary.sync, summary.target)
+        if self._counts or not is_old_news:
+            cause = f": {summary.errors[0]}" if summary.sync == "Failed" and summary.errors else ""
+            self._events.append((summary.sync, message + cause, not went_well))
+        self._counts.clear()
+
+
+def _outcome(summary: AppSummary) -> tuple[str | None, ...]:
+    """A commit that changes nothing in a synced app is no news."""
+    return (
+        summary.sync,
+        None if summary.sync == "Synced" else summary.target,
+        summary.held.id if summary.held else None,
+    )

@@ -1,0 +1,156 @@
+"""An app's status from its record, for a command or a replica that does not hold it."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection
+
+from pydantic import ValidationError
+
+from gitsync.cluster.client import Cluster
+from gitsync.cluster.errors import ApiError, Unreachable
+from gitsync.health.pods import workloads_of
+from gitsync.health.trim import trim_pod
+from gitsync.model.kinds import CONFIG_MAP, POD, is_custom
+from gitsync.model.objects import Json, Ref
+from gitsync.model.problems import Failure
+from gitsync.model.record import Entry, Inventory, Source
+from gitsync.model.redact import REDACTOR, printable
+from gitsync.model.status import AppStatus, AppSummary, ErrorStatus, ObjectStatus
+from gitsync.status.holds import hold_status
+from gitsync.status.pod_rows import pod_fields
+from gitsync.store.peers import Liveness
+from gitsync.store.record import Record, load_existing
+from gitsync.store.status_part import ReportedStatus, read_posted
+from gitsync.store.store import PART_LABEL, STATUS, State, damaged
+
+_WORKLOAD_GROUPS = ("apps", "batch")
+
+
+def recorded_summaries(state: State) -> list[AppSummary]:
+    parts = state.store.items(CONFIG_MAP, state.namespace, labels=f"{PART_LABEL}={STATUS}")
+    postings, is_live = dict(read_posted(state, body) for body in parts), Liveness(state).is_live
+    found = {name: _summary(posted, is_live) for name, posted in postings.items() if posted.summary}
+    for name in set(state.apps()) - found.keys():
+        try:
+            holder = postings.get(name, ReportedStatus()).holder
+            found[name] = recorded_summary(state, name) or _with_holder(
+                _unreported(name, Record(state, name).load()), holder, is_live
+            )
+        except Unreachable:
+            raise
+        except Failure as failure:  # one damaged record hides no other
+            fault = {"sync": "Failed", "message": None, "errors": list(map(ErrorStatus.of, failure.problems))}
+            found[name] = _unreported(name, Inventory()).model_copy(update=fault)
+    return [found[name] for name in sorted(found)]
+
+
+def recorded_summary(state: State, name: str) -> AppSummary | None:
+    part = state.read(name, STATUS)
+    posted = ReportedStatus.of(state, name, part.content if part else {})
+    return _summary(posted, Liveness(state).is_live) if posted.summary else None
+
+
+def recorded_status(state: State, name: str, is_live: Callable[[str], bool] | None = None) -> AppStatus:
+    """The record lists only the objects that are not plainly well. Pods are read from the cluster."""
+    part = state.read(name, STATUS)
+    content = part.content if part else {}
+    posted = ReportedStatus.of(state, name, content)
+    inventory = Record(state, name).load() if posted.summary else load_existing(state, name).inventory
+    reported = posted.summary or _unreported(name, inventory)
+    summary = _with_holder(reported, posted.holder, is_live or Liveness(state).is_live)
+    lists = {key: content.get(key, []) for key in ("objects", "kept", "oldCopies", "skipped")}
+    try:
+        status = AppStatus.model_validate(dict(summary) | lists)
+    except ValidationError:
+        raise damaged(state.ref(name, STATUS)) from None
+    is_whole = posted.summary is not None and not content.get("moreObjects")
+    rows = {
+        ref: _plain_row(ref, entry, summary, is_whole=is_whole)
+        for ref, entry in sorted(inventory.entries.items())
+        if not entry.left_at and (entry.hashed_name or not entry.collected)
+    }
+    rows |= {Ref(row.group, row.kind, row.namespace, row.name): row for row in status.objects}
+    pods = _pods_of(state.cluster, rows)
+    objects = [_with_pods(row, pods[ref]) if ref in pods else row for ref, row in rows.items()]
+    return status.model_copy(
+        update={"objects": objects, "held": hold_status(inventory, name, state.namespace)}
+    )
+
+
+def _summary(posted: ReportedStatus, is_live: Callable[[str], bool]) -> AppSummary:
+    assert posted.summary is not None
+    return _with_holder(posted.summary, posted.holder, is_live)
+
+
+def _with_holder(summary: AppSummary, holder: str | None, is_live: Callable[[str], bool]) -> AppSummary:
+    """Sets `replica` to the live holder. What an earlier one reported must not pass for current."""
+    try:
+        if not (holder and is_live(holder)):
+            return summary.model_copy(update={"replica": None})
+    except ApiError as error:  # one who may read the records but not the Leases still gets the status
+        return summary.model_copy(update={"replica": None, "replica_unknown": REDACTOR.text(error.message)})
+    if holder == summary.replica:
+        return summary
+    message = f"{holder} has taken it, and has not reported yet"
+    unreported = {"sync": "Syncing", "health": "Unknown", "message": message, "health_message": None}
+    return summary.model_copy(update={"replica": holder, **unreported})
+
+
+def _unreported(name: str, inventory: Inventory) -> AppSummary:
+    return AppSummary(
+        **(inventory.source or Source("", "", ""))._asdict(),
+        name=name,
+        ref=inventory.ref,
+        sync="Syncing",
+        health="Unknown",
+        message="no status is recorded yet",
+        target=None,
+        revision=inventory.revision,
+        object_count=inventory.size,
+        errors=[],
+    )
+
+
+def _plain_row(ref: Ref, entry: Entry, app: AppSummary, *, is_whole: bool) -> ObjectStatus:
+    has_health = is_whole and app.health != "Unknown" and not entry.hook
+    return ObjectStatus.of(
+        ref,
+        file=printable(entry.file) or None,
+        line=entry.line or None,
+        sync="Kept" if app.sync == "Orphaned" else "Synced" if is_whole else "Unknown",
+        health="Healthy" if has_health else None,
+        hashed_name=entry.hashed_name,
+    )
+
+
+def _with_pods(row: ObjectStatus, pods: list[Json] | ApiError) -> ObjectStatus:
+    if isinstance(pods, ApiError):
+        caveat = f"its Pods cannot be read: {REDACTOR.text(pods.message)}"
+        return row.model_copy(update={"message": "; ".join(filter(None, (row.message, caveat)))})
+    return row.model_copy(update=pod_fields(pods, row.namespace))
+
+
+def _pods_of(cluster: Cluster, refs: Collection[Ref]) -> dict[Ref, list[Json] | ApiError]:
+    """The Pods of each workload that has any, or why they are unknown."""
+    workloads = {
+        (ref.namespace, ref.kind, ref.name): ref
+        for ref in refs
+        if ref.namespace and (ref.group in _WORKLOAD_GROUPS or is_custom(ref.group_kind))
+    }
+    pods: dict[Ref, list[Json]] = defaultdict(list)
+    errors: dict[str, ApiError] = {}
+
+    def read(namespace: str) -> None:
+        try:
+            for pod in cluster.items(POD, namespace):
+                for kind, name in workloads_of(pod):
+                    if owner := workloads.get((namespace, kind, name)):
+                        pods[owner].append(trim_pod(pod))
+        except ApiError as error:
+            errors[namespace] = error
+
+    cluster.in_parallel(read, sorted({namespace for namespace, _, _ in workloads}))
+    # Most custom objects have no Pods, so only those that are known to have some get the caveat.
+    affected = (ref for ref in workloads.values() if ref.group in _WORKLOAD_GROUPS or ref in pods)
+    return {**pods, **{ref: errors[ref.namespace] for ref in affected if ref.namespace in errors}}

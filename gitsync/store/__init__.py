@@ -1,0 +1,1 @@
+"""gitsync's own records, Leases and write fence, on the home cluster."""

@@ -1,0 +1,138 @@
+"""The Leases of an installation's processes. One that exists is live, and one that lapses is deleted."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from gitsync.cluster.errors import ApiError
+from gitsync.cluster.watch import Watch
+from gitsync.model.kinds import LEASE
+from gitsync.model.objects import Json, dig
+from gitsync.store.lease import HOLDER_LABEL, Lease, clock, duration_of, identity_of, lease_ref, stamped_at
+from gitsync.store.store import State
+
+
+class Peer(NamedTuple):
+    lease: Json
+    seen_at: float  # when we first saw this version of it
+
+    @property
+    def version(self) -> str:
+        return str(self.lease["metadata"]["resourceVersion"])
+
+    def annotation(self, key: str) -> str:
+        return dig(self.lease, "metadata", "annotations", key) or ""
+
+    def lapses_in(self, own: Lease) -> float:
+        return duration_of(self.lease) - max(clock() - self.seen_at, own.age_of(self.lease))
+
+    def end(self, state: State) -> bool:
+        """Deletes it, unless it has been renewed since we saw it."""
+        try:
+            state.store.delete(
+                lease_ref(state, identity_of(self.lease)), self.lease["metadata"]["uid"], self.version
+            )
+        except ApiError as error:
+            if error.status != 409:
+                raise
+            return False
+        return True
+
+
+def look_up_peer(state: State, identity: str) -> Peer | None:
+    lease = state.store.get(lease_ref(state, identity))
+    return Peer(lease, clock()) if lease else None
+
+
+class Liveness:
+    """Which holders are live, for a command that only reads. It lists the Leases once, when first asked."""
+
+    def __init__(self, state: State) -> None:
+        self._state = state
+
+    def is_live(self, identity: str) -> bool:
+        """Raises ApiError where that cannot be told."""
+        if self._listed is None:
+            lease = self._state.store.get(lease_ref(self._state, identity))
+        else:
+            lease = self._listed.get(identity)
+        return lease is not None and self._now <= stamped_at(lease) + 1 + duration_of(lease)
+
+    @cached_property
+    def _listed(self) -> dict[str, Json] | None:
+        """None where they cannot be listed. A single one may still be readable."""
+        try:
+            leases = self._state.store.items(LEASE, self._state.namespace, labels=HOLDER_LABEL)
+            return {identity_of(lease): lease for lease in leases}
+        except ApiError:
+            return None
+
+    @cached_property
+    def _now(self) -> float:
+        """By the clock that stamped the Leases, since ours may be wrong."""
+        return self._state.store.connection.server_time()
+
+
+def may_be_live(state: State, identity: str | None) -> bool:
+    """For a command that acts on the answer: a holder whose Lease cannot be read counts as live."""
+    try:
+        return identity is not None and Liveness(state).is_live(identity)
+    except ApiError:
+        return True
+
+
+class Peers:
+    """Our own Lease is among them."""
+
+    def __init__(
+        self, state: State, timeout: float, on_change: Callable[[Peer | None, Peer | None], None]
+    ) -> None:
+        """`on_change` gets a peer as it was and as it is, or neither after a list."""
+        self.by_identity: dict[str, Peer] = {}  # replaced rather than changed
+        self.is_listed = False
+        self.fault: str | None = None
+        self._state = state
+        self._on_change = on_change
+        self._watch = Watch(
+            state.store, LEASE, self, timeout=timeout, namespace=state.namespace, labels=HOLDER_LABEL
+        )
+
+    def end_lapsed(self, own: Lease) -> float:
+        """Returns the seconds until the next may lapse."""
+        soonest = math.inf
+        for identity, peer in self.by_identity.items():
+            if identity == own.identity:
+                continue
+            if (left := peer.lapses_in(own)) > 0:
+                soonest = min(soonest, left)
+            elif not peer.end(self._state):  # so our watch has fallen silent
+                self._watch.list_again()
+        return soonest
+
+    def stop(self) -> None:
+        self._watch.stop()
+
+    def listed(self, bodies: Iterator[Json]) -> None:
+        found = {identity_of(body): body for body in bodies}
+        for identity, peer in self.by_identity.items():
+            if identity not in found:
+                self.changed(peer.lease, deleted=True)
+        for body in found.values():
+            self.changed(body, deleted=False)
+        self.is_listed, self.fault = True, None
+        self._on_change(None, None)
+
+    def changed(self, body: Json, *, deleted: bool) -> None:
+        peers, new = dict(self.by_identity), None if deleted else Peer(body, clock())
+        old = peers.pop(identity_of(body), None)
+        if old and new and old.version == new.version:
+            return
+        self.by_identity = peers | ({identity_of(body): new} if new else {})
+        self._on_change(old, new)
+
+    def failed(self, cause: str) -> None:
+        self.fault = cause
+        self._on_change(None, None)

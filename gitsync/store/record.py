@@ -1,0 +1,201 @@
+"""An app's inventory in the cluster: chunks that never change, and a head with the latest changes."""
+
+from __future__ import annotations
+
+import secrets
+import zlib
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from gitsync.cluster.errors import ApiError, webhook_is_down
+from gitsync.model.objects import Ref
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.record import Entry, Inventory
+from gitsync.store.record_format import (
+    chunk_count,
+    chunk_of,
+    decode_entries,
+    decode_head,
+    encode_entries,
+    encode_head,
+)
+from gitsync.store.store import INVENTORY, Part, State, damaged
+
+_CHUNK = "chunk"
+_MOST_RECENT = 100
+
+
+class Record:
+    """Not for concurrent use. The head's resourceVersion keeps one process from undoing another."""
+
+    def __init__(self, state: State, app: str) -> None:
+        self.state = state
+        self.app = app
+        self.inventory = Inventory()
+        self.created_at = ""  # of the head, where it was read and not made by this process
+        self._version: str | None = None  # None until it is read; empty where there is no record
+        self._chunks: list[str] = []
+        self._recent: set[Ref] = set()  # those for which the head overrides the chunks
+        self._unconfirmed: Mapping[Ref, Entry] = {}
+        self._is_doubted = True
+
+    @property
+    def loaded(self) -> bool:
+        return self._version is not None
+
+    @property
+    def exists(self) -> bool:
+        return bool(self._version)
+
+    def load(self, *, trust: bool = False) -> Inventory:
+        """One request, unless someone else changed the record.
+
+        With `trust` it is none, unless a write has failed. The next write would still notice such a change.
+        """
+        if trust and self.exists and not self._is_doubted:
+            return self.inventory
+        self._is_doubted = True
+        head = self.state.read(self.app, INVENTORY)
+        while head is not None and head.resource_version != self._version:
+            if self._decode(head):
+                break
+            # A chunk is missing: either a writer swapped the head since, or it is lost.
+            version, head = head.resource_version, self.state.read(self.app, INVENTORY)
+            if head is not None and head.resource_version == version:
+                raise damaged(self.state.ref(self.app, INVENTORY))
+        if head is None:
+            self.inventory, self._version, self._chunks = Inventory(), "", []
+        entries = self.inventory.entries
+        due = {ref: e for ref, e in self._unconfirmed.items() if ref in entries and not entries[ref].digest}
+        try:
+            self.confirm(due)
+        except Failure as failure:
+            if not webhook_is_down(str(failure)):
+                raise
+            # The sync must get as far as mending that webhook. Its next write stores these too.
+            self.assume(entries=_overlaid(entries, due))
+            self._recent |= due.keys()
+        self._is_doubted = False
+        return self.inventory
+
+    def confirm(self, written: Mapping[Ref, Entry]) -> None:
+        """If this fails, the next `load` does it: a Job that its TTL removes leaves no other trace."""
+        self._unconfirmed = written
+        self.update(written)
+        self._unconfirmed = {}
+
+    def assume(self, **head: Any) -> None:
+        """Sets what is not worth a write of its own, to be stored with the next."""
+        self.inventory = replace(self.inventory, **head)
+
+    def create(self) -> None:
+        if not self.exists:
+            self._store(self.inventory, set())
+
+    def update(self, changes: Mapping[Ref, Entry | None] | None = None, **head: Any) -> None:
+        """Stores all of it or nothing; None removes an entry. Writes only what differs."""
+        old = self.inventory
+        changed = {ref: entry for ref, entry in (changes or {}).items() if old.entries.get(ref) != entry}
+        if not changed and all(getattr(old, key) == value for key, value in head.items()):
+            return
+        self._store(replace(old, entries=_overlaid(old.entries, changed), **head), set(changed))
+
+    def _store(self, new: Inventory, changed: set[Ref]) -> None:
+        recent, chunks = self._recent | changed, self._chunks
+        was_doubted, self._is_doubted = self._is_doubted, True
+        try:
+            if not chunks or len(recent) > _MOST_RECENT or chunk_count(len(new.entries)) == 1:
+                recent, chunks = set(), self._write_chunks(new.entries, recent)
+            inline = encode_entries(
+                {ref: new.entries.get(ref) for ref in (recent if chunks else new.entries)}
+            )
+            part = Part(encode_head(new, chunks), inline, self._version or "")
+            version = self.state.write(self.app, INVENTORY, part)
+        except ApiError as error:
+            cause = "another gitsync changed it" if error.status in (404, 409) else error.message
+            problem = replace(error.problem, message=f"cannot write the record: {cause}")
+            raise Failure(replace(problem, transient=error.transient or error.status == 404)) from None
+        self._is_doubted = was_doubted
+        were_replaced = chunks != self._chunks
+        self.inventory, self._version, self._chunks, self._recent = new, version, chunks, recent
+        if were_replaced:
+            with suppress(Failure):  # the next to replace a chunk sweeps again
+                self._sweep()
+
+    def delete(self) -> None:
+        """The head goes last but for its chunks, so that an uninstall which is cut short can be resumed."""
+        parts = self.state.parts(self.app)
+        for part in sorted(parts, key=lambda part: (part.startswith(_CHUNK), part == INVENTORY)):
+            self.state.store.delete(self.state.ref(self.app, part), parts[part])
+
+    def _decode(self, head: Part) -> bool:
+        try:
+            names = head.content["chunks"]
+            chunks = self.state.store.in_parallel(lambda name: self.state.read(self.app, name), names)
+            stored: dict[Ref, Entry | None] = {}
+            for chunk in chunks:
+                if chunk is None:
+                    return False
+                stored |= decode_entries(chunk.entries)
+            recent = decode_entries(head.entries)
+            self.inventory = decode_head(head.content, _overlaid({}, stored | recent))
+        except (KeyError, TypeError, ValueError, zlib.error):
+            raise damaged(self.state.ref(self.app, INVENTORY)) from None
+        self.created_at = head.created_at
+        self._version, self._chunks, self._recent = head.resource_version, names, set(recent if names else ())
+        return True
+
+    def _write_chunks(self, entries: Mapping[Ref, Entry], changed: set[Ref]) -> list[str]:
+        count = chunk_count(len(entries))
+        if count == 1:
+            return []
+        resized = count != len(self._chunks)
+        names = [""] * count if resized else list(self._chunks)
+        stale = range(count) if resized else {chunk_of(ref, count) for ref in changed}
+        contents: dict[int, dict[Ref, Entry]] = {index: {} for index in stale}
+        for ref, entry in entries.items():
+            if (index := chunk_of(ref, count)) in contents:
+                contents[index][ref] = entry
+        for index in contents:
+            names[index] = f"{_CHUNK}.{self._generation() + 1}-{secrets.token_hex(4)}"
+        self.state.store.in_parallel(
+            lambda index: self.state.write(self.app, names[index], Part({}, encode_entries(contents[index]))),
+            list(contents),
+        )
+        return names
+
+    def _generation(self) -> int:
+        return max(map(_generation_of, self._chunks), default=0)
+
+    def _sweep(self) -> None:
+        """Deletes replaced chunks and a crash's leftovers, but none that a later writer is about to use."""
+        for part, uid in self.state.parts(self.app).items():
+            unused = part.startswith(_CHUNK) and part not in self._chunks
+            if unused and (not self._chunks or _generation_of(part) <= self._generation()):
+                self.state.store.delete(self.state.ref(self.app, part), uid)
+
+
+def load_existing(state: State, app: str) -> Record:
+    record = Record(state, app)
+    record.load()
+    if not record.exists:
+        apps = ", ".join(state.apps())
+        fix = f"its apps are {apps}" if apps else "check --state-namespace and --context"
+        raise Failure(Problem(f"the namespace {state.namespace} has no record of an app named {app}", fix))
+    return record
+
+
+def _overlaid(entries: Mapping[Ref, Entry], changes: Mapping[Ref, Entry | None]) -> dict[Ref, Entry]:
+    result = dict(entries)
+    for ref, entry in changes.items():
+        if entry is None:
+            result.pop(ref, None)
+        else:
+            result[ref] = entry
+    return result
+
+
+def _generation_of(chunk: str) -> int:
+    return int(chunk.removeprefix(f"{_CHUNK}.").partition("-")[0])

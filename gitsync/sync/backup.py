@@ -1,0 +1,78 @@
+"""Recognises a record that was restored from a backup onto a cluster that has never had the app."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from gitsync.cluster.observer import Observer
+from gitsync.model.history import HistoryEntry
+from gitsync.model.kinds import HOLD_DATA, JOB, NAMESPACE
+from gitsync.model.problems import Failure
+from gitsync.store.history import read_history
+from gitsync.store.record import Record
+from gitsync.store.store import INVENTORY, State
+
+log = logging.getLogger(__name__)
+
+
+def forget_lost_objects(record: Record, owner: str, history: Callable[[], Sequence[HistoryEntry]]) -> None:
+    """Makes the next sync a first install, where a backup was restored onto an empty cluster."""
+    identity = record.state.cluster.identity()
+    if _describes_lost_objects(record, owner, identity, history):
+        message = "its record was restored and none of its objects exists, so it is installed anew"
+        log.warning(message, extra={"app": record.app})
+        empty = {"size": 0, "revision": None, "output": "", "hold": None, "gate": None, "run": None}
+        lost = (ref for ref in record.inventory.entries if ref.group_kind not in HOLD_DATA)
+        record.update(dict.fromkeys(lost), cluster=identity, **empty)
+    elif identity and record.inventory.cluster:  # at once, since the apps that depend on it look
+        record.update(cluster=identity)
+
+
+def _describes_lost_objects(
+    record: Record, owner: str, cluster_id: str, history: Callable[[], Sequence[HistoryEntry]]
+) -> bool:
+    """The record is from a backup, and none of its objects is here. Raises Failure while that is unknown."""
+    inventory, cluster = record.inventory, record.state.cluster
+    # Data is restored by other tools, ahead of gitsync, and says nothing of whether the app ever ran here.
+    applied = {ref: e for ref, e in inventory.entries.items() if e.uid and ref.group_kind not in HOLD_DATA}
+    is_known = bool(inventory.cluster and cluster_id)
+    if not (applied and is_known and inventory.cluster != cluster_id):
+        # Jobs and hooks can be gone by design, so their absence alone proves nothing.
+        has_lasting = any(ref.group_kind != JOB and not entry.hook for ref, entry in applied.items())
+        if not (has_lasting and _is_newer_than_its_history(record, history())):
+            return False
+        # On the same cluster, a restore is a fresh start only where the app's namespaces are gone too.
+        namespaces = {NAMESPACE.ref("", ref.namespace) for ref in applied if ref.namespace}
+        if is_known and any(cluster.get(ref, metadata_only=True) for ref in namespaces):
+            return False
+    observed = Observer(cluster, record.app).look(applied)
+    if any(live.owner == owner for live in observed.live.values()):
+        return False
+    if observed.unknown:
+        raise Failure(observed.unknown[min(observed.unknown)])
+    return True
+
+
+def is_installed_here(state: State, app: str) -> bool:
+    """False for an app whose record was restored from another cluster, until it is synced on this one."""
+    head = state.read(app, INVENTORY)
+    recorded = head.content.get("cluster") if head else None
+    is_elsewhere = recorded and state.cluster.identity() not in ("", recorded)
+    return not (is_elsewhere or (head and not head.content.get("revision")))
+
+
+def may_be_of_another_cluster(record: Record) -> bool:
+    """For the record of an app that may not have run since a restore, and so has not been corrected."""
+    recorded, actual = record.inventory.cluster, record.state.cluster.identity()
+    if recorded and actual:
+        return recorded != actual
+    return _is_newer_than_its_history(record, read_history(record.state, record.app).history)
+
+
+def _is_newer_than_its_history(record: Record, history: Sequence[HistoryEntry]) -> bool:
+    """The evidence of a restore where the clusters' identities are not known."""
+    if not (history and record.created_at):
+        return False
+    return datetime.fromisoformat(record.created_at) > (history[0].finished_at or history[0].started_at)

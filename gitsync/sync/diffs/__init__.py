@@ -1,6 +1,0 @@
-"""What a sync would do: against a cluster, or between two commits. Nothing here writes."""
-
-from gitsync.sync.diffs.against_cluster import diff_cluster
-from gitsync.sync.diffs.between_commits import diff_commits
-
-__all__ = ["diff_cluster", "diff_commits"]

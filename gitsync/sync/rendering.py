@@ -1,0 +1,111 @@
+"""Renders an app's files, with what that needs from the cluster."""
+
+from __future__ import annotations
+
+import base64
+from collections.abc import Iterable
+
+from gitsync.cluster.client import Cluster
+from gitsync.config import AppSpec, Settings
+from gitsync.model.desired import DesiredSet
+from gitsync.model.files import Snapshot, Tree
+from gitsync.model.kinds import CONFIG_MAP, SECRET
+from gitsync.model.objects import Json, Rendered
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.redact import REDACTOR, Redactor, resembles_secret, secret_values
+from gitsync.render.app import Renderer
+from gitsync.render.context import Capabilities, Context
+from gitsync.sources.repository import Repository
+
+
+def fetch(repository: Repository, app: AppSpec, sha: str) -> Snapshot:
+    if app.verify:  # first, so that an untrusted commit cannot make us fetch its submodules
+        repository.verify(sha, app.verify)
+    return repository.snapshot(sha)
+
+
+def is_customised(app: AppSpec) -> bool:
+    """Its repository, path and namespace alone would render other objects."""
+    return app.vars is not None or any((app.vars_from, app.include, app.exclude, app.kustomize, app.helm))
+
+
+def require_manifests(rendered: Rendered, app: AppSpec) -> None:
+    if not rendered.manifests:
+        skipped = "".join(f"; {file} is skipped: {reason}" for file, reason in rendered.skipped[:3])
+        fix = "commit .yaml, .yml or .json manifests there, or correct the app's path"
+        raise Failure(Problem(f"there are no manifests here{skipped}", fix, app.path))
+
+
+def _secrets_in(bodies: Iterable[Json]) -> list[str]:
+    return [value for body in bodies if resembles_secret(body) for value in secret_values(body)]
+
+
+def keep_redacting(app: AppSpec, desired: DesiredSet, rendered: Rendered) -> None:
+    """For the release in force, whose values a refused commit's would otherwise push out."""
+    secrets = [*_secrets_in(item.body for item in desired.values()), *rendered.masking.values]
+    REDACTOR.remember(f"enforced {app.name}", secrets, rendered.masking.public)
+
+
+class AppRenderer:
+    def __init__(
+        self, app: AppSpec, settings: Settings, cluster: Cluster | None, redactor: Redactor = REDACTOR
+    ) -> None:
+        self._redactor = redactor
+        self._app = app
+        self._cluster = cluster
+        self._renderer = Renderer(app, settings, redactor=redactor)
+        self._last: Rendered | None = None
+        self.secret_variables: frozenset[str] = frozenset()
+        self.variables_used: dict[str, str] | None = None
+
+    def render(self, tree: Tree, commit: str = "") -> Rendered:
+        """Returns the very same object while none of the app's inputs has changed."""
+        self.variables_used = self.variables()
+        context = Context(commit, self.variables_used, self._capabilities if self._cluster else None)
+        rendered = self._renderer.render(tree, context)
+        if rendered is not self._last:
+            self._last = rendered
+            self._redactor.remember(
+                f"rendered {self._app.name}",
+                [*_secrets_in(m.body for m in rendered.manifests), *rendered.masking.values],
+                rendered.masking.public,
+            )
+        return rendered
+
+    def variables(self) -> dict[str, str] | None:
+        """A later source wins over an earlier one, and `vars` over all of them."""
+        if not self._app.vars_from:
+            return self._app.vars
+        if self._cluster is None:
+            return self._app.vars or {}
+        variables: dict[str, str] = {}
+        secrets: set[str] = set()
+        for source in self._app.vars_from:
+            namespace, _, name = (source.secret or source.config_map or "").rpartition("/")
+            ref = (SECRET if source.secret else CONFIG_MAP).ref(namespace or self._app.namespace, name)
+            if (body := self._cluster.get(ref)) is None:
+                raise Failure(Problem("varsFrom names it, but it does not exist", "create it", ref=ref))
+            values = body.get("data") or {}
+            if source.secret:
+                values = {
+                    key: base64.b64decode(value).decode(errors="replace") for key, value in values.items()
+                }
+                secrets |= set(values.values())
+            variables |= values
+        if secrets != self.secret_variables:
+            self._redactor.remember(f"variables {self._app.name}", secrets | self.secret_variables)
+            self.secret_variables = frozenset(secrets)
+        return variables | (self._app.vars or {})
+
+    def close(self) -> None:
+        self._renderer.close()
+
+    def _capabilities(self) -> Capabilities:
+        assert self._cluster is not None
+        # Read afresh: an API that was installed a moment ago must not be taken for absent.
+        apis = self._cluster.catalog(max_age=0).kinds_by_api()
+        return Capabilities(
+            self._cluster.request("GET", "/version")["gitVersion"],
+            tuple(sorted([*apis, *(f"{api}/{kind}" for api, kinds in apis.items() for kind in kinds)])),
+            tuple(sorted(api for api, kinds in apis.items() if not kinds)),
+        )
