@@ -1,12 +1,12 @@
-"""What a config has to ask Git before its apps are known: a glob's folders, or the files of a list."""
+"""What is read from Git to find the apps: the folders that match a glob, or the files of a list."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from gitsync.config import AppSpec
 from gitsync.config.entry import folders_matching
-from gitsync.config.listed import ListFile
 from gitsync.config.sections import Auth, Verify
 from gitsync.model.files import Tree
 from gitsync.model.limits import Limits
@@ -27,12 +27,30 @@ class Address(NamedTuple):
         return cls(app.repo, app.auth)
 
 
+class ListFile(NamedTuple):
+    path: str
+    content: bytes
+
+
 class Found(NamedTuple):
     folders: tuple[str, ...] = ()
     files: tuple[ListFile, ...] = ()
 
 
+@dataclass
+class LookupResult:
+    """What is known about one lookup. A failed read keeps what the last successful read found."""
+
+    sha: str | None = None  # the commit that `found` is from
+    found: Found | None = None
+    errors: tuple[Problem, ...] = ()
+    is_behind: bool = True  # the apps may already have a commit at which the lookup has not succeeded
+    last_valid: Found | None = None  # set by a provider that validates what was found
+
+
 class Lookup(NamedTuple):
+    """A path to read at a ref: a glob if it has a `*`, and otherwise a list of apps."""
+
     address: Address
     ref: str | None
     verify: Verify | None
@@ -52,7 +70,7 @@ class Lookup(NamedTuple):
             return Found(folders=folders_matching(self.path, tree.files.values()))
         files = [tree.files[path] for path in sorted(filter(self._is_in_list, tree.files))]
         if not files:
-            fix = "commit a file with `apps:` there, if need be `apps: []`, or correct the path"
+            fix = "commit a file with `apps:` there (`apps: []` for no apps), or correct the path"
             raise Failure(Problem(f"there is no list of apps at {self.path}", fix))
         for file in files:
             if file.kind == "symlink":

@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import lru_cache
 
-from gitsync.config.entry import Entry
+from gitsync.config.entry import AppEntry
 from gitsync.config.sections import HealthCheck
 from gitsync.health.checks import Checks
 from gitsync.model.problems import Failure, Problem
 
 
-def validate_apps(entries: Iterable[Entry]) -> None:
+def validate_apps(entries: Iterable[AppEntry]) -> None:
     problems = [
-        entry.blame(("healthChecks",), problem.message, problem.fix)
+        entry.problem(("healthChecks",), problem.message, problem.fix)
         for entry in entries
         for problem in _mistakes_in(entry.app.health_checks)
     ]

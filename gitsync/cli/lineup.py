@@ -14,11 +14,11 @@ def every_app(
 ) -> tuple[list[AppSpec], bool]:
     """Also says whether all that was asked for is among them."""
     lineup = load_apps(config, settings, worktree)
-    if lineup.mistakes:
-        raise BadUsage(*lineup.mistakes)
-    if lineup.faults:
-        raise Failure(*dict.fromkeys(lineup.faults))
-    is_whole = not lineup.left_out or source.app in lineup.apps
+    if lineup.config_errors:
+        raise BadUsage(*lineup.config_errors)
+    if lineup.git_errors:
+        raise Failure(*dict.fromkeys(lineup.git_errors))
+    is_whole = not lineup.skipped or source.app in lineup.apps
     if not is_whole:
-        say_failure(Failure(*lineup.left_out))
+        say_failure(Failure(*lineup.skipped))
     return list(lineup.apps.values()), is_whole

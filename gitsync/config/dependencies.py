@@ -7,11 +7,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from gitsync.config.app import AppSpec
-from gitsync.config.entry import Entry
+from gitsync.config.entry import AppEntry
 from gitsync.model.problems import Problem
 
 
-def dependency_mistakes(entries: Mapping[str, Entry], *, all_known: bool) -> Iterator[tuple[str, Problem]]:
+def dependency_errors(entries: Mapping[str, AppEntry], *, all_known: bool) -> Iterator[tuple[str, Problem]]:
     """Each with the app that has it. A name is unknown only once Git has no more apps to add."""
     for name, entry in entries.items():
         for index, other in enumerate(entry.app.depends_on):
@@ -19,14 +19,14 @@ def dependency_mistakes(entries: Mapping[str, Entry], *, all_known: bool) -> Ite
                 nearest = difflib.get_close_matches(other, entries.keys() - {name}, n=1)
                 fix = f"write {nearest[0]}" if nearest else "add that app, or remove it from dependsOn"
                 cause = f"{name} depends on {other}, and no app has that name"
-                yield name, entry.blame(("dependsOn", index), cause, fix)
+                yield name, entry.problem(("dependsOn", index), cause, fix)
     graph = {name: entry.app.depends_on for name, entry in entries.items()}
     while cycle := _a_cycle(graph):
         # Blamed on the app that is declared last, so that a list in Git answers for a cycle that it closes.
         name = next(name for name in reversed(graph) if name in cycle)
         names = [*cycle[cycle.index(name) :], *cycle[: cycle.index(name) + 1]]
         cause = f"dependsOn makes a cycle: {' -> '.join(names)}"
-        yield name, entries[name].blame(("dependsOn",), cause, "remove one of these dependencies")
+        yield name, entries[name].problem(("dependsOn",), cause, "remove one of these dependencies")
         del graph[name]
 
 

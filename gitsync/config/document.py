@@ -18,7 +18,7 @@ Place = tuple[str | int, ...]
 S = TypeVar("S", bound=Section)
 
 
-class Document:
+class ConfigDocument:
     def __init__(self, file: str, content: bytes) -> None:
         self.file = file
         try:

@@ -21,7 +21,7 @@ _KEYS_WITH_DIR = ("name", "namespace", "dependsOn")
 _ANY_FOLDER = "x"
 
 # Words a mistake in one of an entry's keys, given its cause and fix, at the line or flag that set the key.
-Blame = Callable[[Place, str, str | None], Problem]
+ProblemAt = Callable[[Place, str, str | None], Problem]
 
 
 def unplaced(place: Place, message: str, fix: str | None) -> Problem:
@@ -29,30 +29,31 @@ def unplaced(place: Place, message: str, fix: str | None) -> Problem:
 
 
 @dataclass(frozen=True)
-class Entry:
+class AppEntry:
     app: AppSpec  # of a glob, all that its apps have in common
-    blame: Blame = unplaced
+    problem: ProblemAt = unplaced
     is_glob: bool = False
     values: Json = field(default_factory=dict, repr=False)
     base: Path = Path()
+    is_generated: bool = False  # made from another entry, such as a glob
 
     @classmethod
-    def parse(cls, values: Json, base: Path, blame: Blame) -> Entry:
+    def parse(cls, values: Json, base: Path, problem: ProblemAt) -> AppEntry:
         is_glob = isinstance(values.get("path"), str) and "*" in values["path"]
         try:
             filled = _filled(values, _ANY_FOLDER) if is_glob else values
             app = AppSpec.model_validate(filled, context={"base": base})
         except ValidationError as error:
-            problems = (blame(at, f"{key_at(at)} {why}", fix) for at, why, fix in mistakes(error))
+            problems = (problem(at, f"{key_at(at)} {why}", fix) for at, why, fix in mistakes(error))
             raise Failure(*problems) from None
         if is_glob and app.path.count("*") != 1:
-            raise Failure(blame(("path",), "path takes one *", "write one such as apps/* or apps/*/prod"))
+            raise Failure(problem(("path",), "path takes one *", "write one such as apps/* or apps/*/prod"))
         if is_glob and app.chosen_name and DIR not in values["name"]:
             cause = "name would be the same for every folder"
-            raise Failure(blame(("name",), cause, f'put {DIR} in it, such as "{DIR}-prod"'))
-        return cls(app, blame, is_glob, values, base)
+            raise Failure(problem(("name",), cause, f'put {DIR} in it, such as "{DIR}-prod"'))
+        return cls(app, problem, is_glob, values, base)
 
-    def for_folder(self, path: str) -> Entry:
+    def for_folder(self, path: str) -> AppEntry:
         """The app of one of a glob's matches."""
         folder = path.split("/")[self.app.path.partition("*")[0].count("/")]
         try:
@@ -61,10 +62,11 @@ class Entry:
         except ValidationError as error:
             at, why, _ = next(mistakes(error))
             cause = f"the folder {path} cannot be an app: its {at[0]} {why}"
-            raise Failure(self.blame(at, cause, "rename it, or start its name with a dot")) from None
+            raise Failure(self.problem(at, cause, "rename it, or start its name with a dot")) from None
         # So that all folders can depend on one of them.
         others = tuple(name for name in app.depends_on if name != app.name)
-        return replace(self, app=app.model_copy(update={"depends_on": others}), is_glob=False)
+        app = app.model_copy(update={"depends_on": others})
+        return replace(self, app=app, is_glob=False, is_generated=True)
 
 
 def folders_matching(pattern: str, files: Iterable[File]) -> tuple[str, ...]:

@@ -11,9 +11,9 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from gitsync.config.app import AppSpec
-from gitsync.config.dependencies import dependency_mistakes
-from gitsync.config.document import Document, Place
-from gitsync.config.entry import Blame, Entry
+from gitsync.config.dependencies import dependency_errors
+from gitsync.config.document import ConfigDocument, Place
+from gitsync.config.entry import AppEntry
 from gitsync.config.sections import Section
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
@@ -33,17 +33,17 @@ class ConfigFile(Section):
 
 @dataclass(frozen=True)
 class Config:
-    entries: tuple[Entry, ...] = ()
-    apps_from: Entry | None = None  # where the list is, and how to get at it, as if it were an app
+    entries: tuple[AppEntry, ...] = ()
+    apps_from: AppEntry | None = None  # where the list is, and how to get at it, as if it were an app
     file: Path | None = None
     content: bytes = field(default=b"", repr=False)
-    document: Document | None = None
+    document: ConfigDocument | None = None
     defaults: Json = field(default_factory=dict, repr=False)
     overrides: Json = field(default_factory=dict, repr=False)  # from flags
 
     @classmethod
     def of(cls, apps: Iterable[AppSpec]) -> Config:
-        return cls(tuple(Entry(app) for app in apps))
+        return cls(tuple(AppEntry(app) for app in apps))
 
     @property
     def needs_git(self) -> bool:
@@ -58,24 +58,24 @@ class Config:
     def base(self) -> Path:
         return self.file.parent if self.file else Path()
 
-    def entry(self, document: Document, place: Place, values: Json) -> Entry:
+    def entry(self, document: ConfigDocument, place: Place, values: Json) -> AppEntry:
         """The item at that place, over the defaults and under the flags."""
 
-        def blame(at: Place, message: str, fix: str | None) -> Problem:
+        def problem(at: Place, message: str, fix: str | None) -> Problem:
             if self.document and at and at[0] in self.defaults and at[0] not in values:
                 return self.document.problem(("defaults", *at), message, fix)
             return document.problem((*place, *at), message, fix)
 
-        return Entry.parse(_merged(_merged(self.defaults, values), self.overrides), self.base, blame)
+        return AppEntry.parse(_merged(_merged(self.defaults, values), self.overrides), self.base, problem)
 
 
 def config_from_flags(values: Json) -> Config:
-    def blame(at: Place, message: str, fix: str | None) -> Problem:
+    def problem(at: Place, message: str, fix: str | None) -> Problem:
         key, _, rest = message.partition(" ")
         is_about_flag = at and key.partition(".")[0] == at[0]
         return Problem(f"--{str(at[0]).replace('vars', 'var')} {rest}" if is_about_flag else message, fix)
 
-    return Config((Entry.parse(values, Path(), blame),))
+    return Config((AppEntry.parse(values, Path(), problem),))
 
 
 def read_config_file(file: Path) -> bytes:
@@ -90,7 +90,7 @@ def load_config(file: Path, overrides: Json | None = None) -> Config:
 
 
 def parse_config(file: Path, content: bytes, overrides: Json) -> Config:
-    document = Document(str(file), content)
+    document = ConfigDocument(str(file), content)
     layout = document.read_as(ConfigFile)
     if not layout.apps and not layout.apps_from:
         raise Failure(document.problem(("apps",), "there are no apps", "list some, or give appsFrom"))
@@ -100,14 +100,14 @@ def parse_config(file: Path, content: bytes, overrides: Json) -> Config:
     )
     apps_from = _list_entry(config, document, layout.apps_from) if layout.apps_from else None
     config = replace(config, entries=entries, apps_from=apps_from)
-    if found := list(dependency_mistakes(by_name(entries), all_known=not config.needs_git)):
+    if found := list(dependency_errors(by_name(entries), all_known=not config.needs_git)):
         raise Failure(*(problem for _, problem in found))
     return config
 
 
-def parse_all(parsers: Iterable[Callable[[], Entry]]) -> tuple[Entry, ...]:
+def parse_all(parsers: Iterable[Callable[[], AppEntry]]) -> tuple[AppEntry, ...]:
     """Raises the mistakes of all of them together."""
-    entries: list[Entry] = []
+    entries: list[AppEntry] = []
     problems: list[Problem] = []
     for parse in parsers:
         try:
@@ -119,20 +119,20 @@ def parse_all(parsers: Iterable[Callable[[], Entry]]) -> tuple[Entry, ...]:
     return tuple(entries)
 
 
-def by_name(entries: Sequence[Entry]) -> dict[str, Entry]:
+def by_name(entries: Sequence[AppEntry]) -> dict[str, AppEntry]:
     """Those that are not globs. Raises Failure where two have one name."""
-    named: dict[str, Entry] = {}
+    named: dict[str, AppEntry] = {}
     twins = [e for e in entries if not e.is_glob and named.setdefault(e.app.name, e) is not e]
     if twins:
-        raise Failure(*(name_taken(twin.blame, twin.app.name) for twin in twins))
+        raise Failure(*(name_taken(twin) for twin in twins))
     return named
 
 
-def name_taken(blame: Blame, name: str, detail: str = "") -> Problem:
-    return blame((), f"two apps are named {name}{detail}", "rename one of them")
+def name_taken(entry: AppEntry, detail: str = "") -> Problem:
+    return entry.problem((), f"two apps are named {entry.app.name}{detail}", "rename one of them")
 
 
-def _list_entry(config: Config, document: Document, apps_from: AppsFrom) -> Entry:
+def _list_entry(config: Config, document: ConfigDocument, apps_from: AppsFrom) -> AppEntry:
     if "*" in apps_from.path:
         place = "appsFrom", "path"
         raise Failure(document.problem(place, "appsFrom.path takes no *", "name a file or a folder"))

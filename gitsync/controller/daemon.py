@@ -191,7 +191,7 @@ class Daemon:
             return [REDACTOR.text(self._probe.fault)]
         if problem := self._sharing.problems.get(None):
             return [REDACTOR.text(problem.message)]
-        if not self._bulletin.wanted and self._roster.unasked():
+        if not self._bulletin.wanted and self._roster.unread():
             return ["the apps have not been read from Git yet"]
         if not self._sharing.has_shared:
             return ["the apps are not shared out yet"]
@@ -213,7 +213,7 @@ class Daemon:
         with self._lock:
             if self._is_stopped:
                 return
-            lineup, fleet = self._roster.lineup, self._fleet
+            lineup, fleet = self._roster.snapshot(), self._fleet
             wanted = {name: app for name, app in lineup.apps.items() if self._only in (None, name)}
             held = self._sharing.held
             self._bulletin.wanted = wanted
@@ -225,7 +225,7 @@ class Daemon:
             if self._is_started:
                 self._sharing.want(wanted)
             if self._orphans:
-                self._orphans.configured(lineup.apps if lineup.is_complete else None)
+                self._orphans.configured(lineup.apps if lineup.complete else None)
             self._report()
             self._poll_for_newcomers()
         self._subscribers.tell(None)
@@ -249,7 +249,7 @@ class Daemon:
 
     def _poll_for_newcomers(self) -> None:
         waiting = {Address.of(member.app) for member in self._fleet.running() if not member.is_polled}
-        waiting |= {lookup.address for lookup in self._roster.unasked()}
+        waiting |= {lookup.address for lookup in self._roster.unread()}
         for address, poller in self._pollers.by_address.items():
             # One that is under way looks for newcomers itself as it ends.
             if self._is_started and address in waiting and not poller.is_polling:
@@ -257,7 +257,7 @@ class Daemon:
 
     def _poll(self, poller: Poller) -> None:
         def its_lookups() -> list[Lookup]:
-            return [lookup for lookup in self._roster.lineup.lookups if lookup.address == poller.address]
+            return [lookup for lookup in self._roster.snapshot().lookups if lookup.address == poller.address]
 
         with self._lock:
             poller.is_polling = True
@@ -294,7 +294,7 @@ class Daemon:
             except Failure as failure:
                 sha, result = commit, failure
         with self._lock:
-            if not poller.is_closed and self._roster.note(lookup, sha, result):
+            if not poller.is_closed and self._roster.record(lookup, sha, result):
                 self._settle()
             self._family.listed_at = self._roster.commits()
 
@@ -310,9 +310,9 @@ class Daemon:
             self._settle()
 
     def _report(self) -> None:
-        lineup = self._roster.lineup
-        problems = [*self._file_problems, *lineup.faults, *lineup.mistakes, *lineup.left_out]
-        if self._only and lineup.is_complete and self._only not in lineup.apps:
+        lineup = self._roster.snapshot()
+        problems = [*self._file_problems, *lineup.problems]
+        if self._only and lineup.complete and self._only not in lineup.apps:
             problems.append(Problem(f"there is no app named {self._only}", "add it, or correct --app"))
         before, errors = set(self.config_errors), list(dict.fromkeys(map(ErrorStatus.of, problems)))
         for error in errors:

@@ -8,8 +8,8 @@ from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 from pathlib import Path
 
-from gitsync.apps.lookups import Address
-from gitsync.apps.registry import AppRegistry
+from gitsync.apps.lookups import Address, Found, Lookup
+from gitsync.apps.registry import read_apps
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import Unreachable
 from gitsync.config import AppSpec, Settings
@@ -96,18 +96,18 @@ def against_cluster(
 
 def apps_at(base: str, config: Config, sources: Sources) -> dict[str, AppSpec]:
     """A list of apps that is missing or broken there holds none."""
-    roster = AppRegistry(config)
-    while lookups := roster.unasked():
-        lookup = lookups[0]
+
+    def read(lookup: Lookup) -> Found | Failure:
         app = AppSpec.model_validate({"repo": lookup.address.url}).model_copy(
             update={"auth": lookup.address.auth}
         )
         tree = sources.repository(app).snapshot(sources.base(app, base)).tree
         try:
-            roster.note(lookup, None, lookup.in_tree(tree, sources.settings.limits))
+            return lookup.in_tree(tree, sources.settings.limits)
         except Failure as failure:
-            roster.note(lookup, None, failure)
-    return roster.lineup.apps
+            return failure
+
+    return dict(read_apps(config, read).apps)
 
 
 def since(

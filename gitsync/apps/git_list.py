@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from functools import partial
-from typing import NamedTuple
 
+from gitsync.apps.lookups import ListFile
 from gitsync.config.addresses import github_api_of, origin_of
 from gitsync.config.app import AppSpec
-from gitsync.config.dependencies import dependency_mistakes
-from gitsync.config.document import Document, Place
-from gitsync.config.entry import Entry
+from gitsync.config.dependencies import dependency_errors
+from gitsync.config.document import ConfigDocument, Place
+from gitsync.config.entry import AppEntry
 from gitsync.config.loading import Config, by_name, parse_all
 from gitsync.config.notify import Notify
 from gitsync.config.sections import Anonymous, Auth, Section
@@ -21,26 +21,21 @@ from gitsync.model.redact import without_credentials
 _LOCAL_KEYS = ("auth", "verify", "notify")
 
 
-class ListFile(NamedTuple):
-    path: str
-    content: bytes
-
-
 class _Layout(Section):
     apps: list[Json]
 
 
-def listed_entries(config: Config, files: Sequence[ListFile]) -> tuple[Entry, ...]:
+def listed_entries(config: Config, files: Sequence[ListFile]) -> tuple[AppEntry, ...]:
     """Raises Failure for any mistake, since half a list would orphan the other half."""
     reader = _Reader(config)
-    documents = [Document(*file) for file in files]
+    documents = [ConfigDocument(*file) for file in files]
     entries = parse_all(
         partial(reader.entry, document, ("apps", index), values)
         for document in documents
         for index, values in enumerate(document.read_as(_Layout).apps)
     )
     everything, own = [*config.entries, *entries], by_name(entries)
-    found = dependency_mistakes(by_name(everything), all_known=not any(e.is_glob for e in everything))
+    found = dependency_errors(by_name(everything), all_known=not any(e.is_glob for e in everything))
     if problems := [problem for name, problem in found if name in own]:
         raise Failure(*problems)
     return entries
@@ -60,7 +55,7 @@ class _Reader:
         local = (self._list, *(entry.app for entry in config.entries))
         self._remote_hosts = {host for app in local for host in _remote_hosts(app)}
 
-    def entry(self, document: Document, place: Place, values: Json) -> Entry:
+    def entry(self, document: ConfigDocument, place: Place, values: Json) -> AppEntry:
         def refusal(key: str, cause: str, fix: str) -> Failure:
             return Failure(document.problem((*place, key), f"a list in Git cannot {cause}", fix))
 

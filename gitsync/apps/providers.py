@@ -1,0 +1,143 @@
+"""The places that apps come from. To add one, write an AppProvider and list it in PROVIDERS."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from gitsync.apps.git_list import listed_entries
+from gitsync.apps.lookups import Found, Lookup, LookupResult
+from gitsync.apps.validation import validate_apps
+from gitsync.config import AppSpec
+from gitsync.config.entry import AppEntry
+from gitsync.config.loading import Config
+from gitsync.model.problems import Failure, Problem
+
+
+@dataclass(frozen=True)
+class AppSet:
+    """The apps of one provider, or of all providers together."""
+
+    entries: tuple[AppEntry, ...] = ()
+    complete: bool = True  # if false, an app that is not here may still exist
+    lookups: Mapping[Lookup, float] = field(default_factory=dict)  # what to read from Git, and how often
+    # Repositories and refs whose newest commit may hold an app that is not here.
+    unsettled: frozenset[tuple[str, str | None]] = frozenset()
+    git_errors: tuple[Problem, ...] = ()
+    config_errors: tuple[Problem, ...] = ()  # in the list in Git, or in dependsOn
+    skipped: tuple[Problem, ...] = ()  # folders that did not become apps
+
+    @cached_property
+    def apps(self) -> Mapping[str, AppSpec]:
+        return {entry.app.name: entry.app for entry in self.entries if not entry.is_glob}
+
+    @property
+    def problems(self) -> tuple[Problem, ...]:
+        return (*self.git_errors, *self.config_errors, *self.skipped)
+
+    @classmethod
+    def union(cls, sets: Sequence[AppSet]) -> AppSet:
+        """Joins the sets in order. A lookup that several need gets the shortest interval."""
+        lookups: dict[Lookup, float] = {}
+        for each in sets:
+            for lookup, interval in each.lookups.items():
+                lookups[lookup] = min(interval, lookups.get(lookup, interval))
+        return cls(
+            entries=tuple(entry for each in sets for entry in each.entries),
+            complete=all(each.complete for each in sets),
+            lookups=lookups,
+            unsettled=frozenset(source for each in sets for source in each.unsettled),
+            git_errors=tuple(problem for each in sets for problem in each.git_errors),
+            config_errors=tuple(problem for each in sets for problem in each.config_errors),
+            skipped=tuple(problem for each in sets for problem in each.skipped),
+        )
+
+
+@dataclass(frozen=True)
+class AppProvider(ABC):
+    """One place that apps come from. It does no I/O: it asks for what it needs in `AppSet.lookups`."""
+
+    config: Config
+    results: Mapping[Lookup, LookupResult]
+    earlier: AppSet  # from the providers before this one
+
+    @abstractmethod
+    def snapshot(self) -> AppSet: ...
+
+    def _look_up(self, entry: AppEntry) -> tuple[LookupResult, AppSet]:
+        """Returns what Git has at the entry's path, and a set without apps that says how the read went."""
+        app, lookup = entry.app, Lookup.of(entry.app)
+        result = self.results.get(lookup) or LookupResult()
+        return result, AppSet(
+            complete=result.found is not None,
+            lookups={lookup: app.interval},
+            unsettled=_source_of(app) if result.is_behind else frozenset(),
+            git_errors=tuple(p if p.file else entry.problem((), p.message, p.fix) for p in result.errors),
+        )
+
+
+class ConfigFileProvider(AppProvider):
+    """The entries under `apps:` in the config file, or the one app that the flags describe."""
+
+    def snapshot(self) -> AppSet:
+        return AppSet(self.config.entries)
+
+
+class GitListProvider(AppProvider):
+    """The entries of the list that `appsFrom` names. While it has errors, the last valid list is used."""
+
+    def snapshot(self) -> AppSet:
+        if (source := self.config.apps_from) is None:
+            return AppSet()
+        result, apps = self._look_up(source)
+        if result.found is None:
+            return apps
+        try:
+            entries = self._entries(result.found)
+        except Failure as failure:
+            apps = replace(apps, config_errors=failure.problems, unsettled=_source_of(source.app))
+        else:
+            result.last_valid = result.found
+            return replace(apps, entries=entries)
+        if result.last_valid is not None:
+            with suppress(Failure):  # a change of the config file can make it invalid too
+                return replace(apps, entries=self._entries(result.last_valid))
+        return replace(apps, complete=False)
+
+    def _entries(self, found: Found) -> tuple[AppEntry, ...]:
+        entries = listed_entries(self.config, found.files)
+        validate_apps(entries)
+        return entries
+
+
+class GlobProvider(AppProvider):
+    """One app for each folder that matches an earlier entry with a `*` in its path."""
+
+    def snapshot(self) -> AppSet:
+        return AppSet.union([self._expand(entry) for entry in self.earlier.entries if entry.is_glob])
+
+    def _expand(self, glob: AppEntry) -> AppSet:
+        result, apps = self._look_up(glob)
+        if result.found is None:
+            return apps
+        entries, skipped = [], []
+        if not result.found.folders:
+            cause = f"no folder matches {glob.app.path}"
+            skipped.append(glob.problem(("path",), cause, "commit one, or correct the path"))
+        for path in result.found.folders:
+            try:
+                entries.append(glob.for_folder(path))
+            except Failure as failure:
+                skipped += failure.problems
+        return replace(apps, entries=tuple(entries), skipped=tuple(skipped))
+
+
+# Each provider sees the entries of those before it. If two apps have one name, the earlier app is used.
+PROVIDERS: tuple[type[AppProvider], ...] = (ConfigFileProvider, GitListProvider, GlobProvider)
+
+
+def _source_of(app: AppSpec) -> frozenset[tuple[str, str | None]]:
+    return frozenset({(app.source.repo, app.ref)})
