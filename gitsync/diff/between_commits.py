@@ -32,6 +32,7 @@ from gitsync.model.redact import Redactor, resembles_secret, secret_values
 from gitsync.model.report import Note
 from gitsync.render.app import MissingPath, Renderer
 from gitsync.render.context import Context
+from gitsync.sources.remote_base import open_remote_base
 from gitsync.sources.repository import Repository
 from gitsync.sync.rendering import fetch, require_manifests
 
@@ -80,7 +81,8 @@ def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str
     redactor = Redactor()
     variables = (app.vars or {}) if app.vars_from else app.vars
     try:
-        with closing(Renderer(app, settings, redactor=redactor, keyless=True)) as renderer:
+        renderer = Renderer(app, settings, open_remote_base=open_remote_base, redactor=redactor, keyless=True)
+        with closing(renderer):
             keep_unset = bool(app.vars_from)
             rendered = renderer.render(tree, Context(sha or "uncommitted", variables, keep_unset=keep_unset))
         bodies = (manifest.body for manifest in rendered.manifests if resembles_secret(manifest.body))

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from gitsync.model.masking import Masking
 
 Json = dict[str, Any]
+HelmMode = Literal["install", "upgrade"]
 
 # The last two are Tekton's.
 _ENDINGS = (("Complete", "True"), ("Failed", "True"), ("Succeeded", "True"), ("Succeeded", "False"))
@@ -74,6 +75,7 @@ class Rendered:
     secrets: frozenset[str] = frozenset()  # decrypted values. Config that holds one gets a keyed hash
     masking: Masking = field(default_factory=Masking, compare=False)  # it follows from the rest
     unknown_api: str | None = None  # one that is down, so that the chart may have left objects out
+    helm_mode: HelmMode | None = None  # how the chart was rendered; None for an app with no chart
 
 
 def group_kind_of(body: Json) -> GroupKind:

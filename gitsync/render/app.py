@@ -14,7 +14,7 @@ from gitsync.model.masking import Masking
 from gitsync.model.objects import Rendered
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR, Redactor
-from gitsync.render.context import Context
+from gitsync.render.context import Context, RemoteBaseOpener
 from gitsync.render.finish import Finisher
 from gitsync.render.inputs import Cluster, Inputs
 from gitsync.render.job import Job
@@ -27,11 +27,11 @@ from gitsync.render.plain import PlainReader
 from gitsync.render.remote.hosts import AllowedHosts
 from gitsync.render.sops.decryptor import Decryptor, Plaintexts
 from gitsync.render.tools.messages import BuildError
-from gitsync.render.tools.runner import Runner
-from gitsync.render.tools.workshop import Workshop
+from gitsync.render.tools.workshop import STOPPED, Workshop
 from gitsync.render.twins import with_twins
 from gitsync.render.unused import UnusedFiles, Usage
 from gitsync.render.variables import Variables
+from gitsync.runtime.process import ProcessRunner
 
 TOOL_TIMEOUT = 120.0
 
@@ -54,6 +54,7 @@ class Renderer:
         app: AppSpec,
         settings: Settings,
         *,
+        open_remote_base: RemoteBaseOpener | None = None,
         tool_timeout: float = TOOL_TIMEOUT,
         redactor: Redactor = REDACTOR,
         keyless: bool = False,
@@ -61,7 +62,9 @@ class Renderer:
         """What a `keyless` one renders can be compared, but never applied."""
         self._app = app
         self._settings = settings
-        self._runner = Runner(timeout=tool_timeout, output_bytes=settings.limits.app_bytes)
+        self._open_remote_base = open_remote_base
+        self._tool_timeout = tool_timeout
+        self._processes = ProcessRunner()
         self._plain = PlainReader(app)
         self._finisher = Finisher(app.labels)
         self._tracer = SecretTracer()
@@ -72,10 +75,10 @@ class Renderer:
 
     def render(self, tree: Tree, context: Context) -> Rendered:
         """The very same object as last time, if no input has changed since. Raises Failure."""
-        self._runner.check_open()
+        self._check_open()
         paths, cluster = Paths(tree), Cluster(context.capabilities)
         if not (self._last and self._last.inputs.still_hold(paths, context, cluster)):
-            with closing(Workshop(self._runner)) as workshop:
+            with closing(self._new_workshop()) as workshop:
                 self._last = self._render(paths, context, cluster, workshop)
             self._result = None
         rendered = self._last.rendered
@@ -86,11 +89,19 @@ class Renderer:
 
     def close(self) -> None:
         """Kills the running tools. That render, and each later one, fails."""
-        self._runner.close()
+        self._processes.close()
+
+    def _check_open(self) -> None:
+        if self._processes.is_closed:
+            raise Failure(STOPPED)
+
+    def _new_workshop(self) -> Workshop:
+        output_bytes = self._settings.limits.app_bytes
+        return Workshop(self._processes, timeout=self._tool_timeout, output_bytes=output_bytes)
 
     def _render(self, paths: Paths, context: Context, cluster: Cluster, workshop: Workshop) -> _Render:
         sops = Decryptor(workshop, self._plaintexts, AllowedHosts.of(self._app), self._settings.limits)
-        job = Job(self._app, self._settings, paths, workshop, sops)
+        job = Job(self._app, self._settings, paths, workshop, sops, self._open_remote_base)
         variables = Variables(context)
         start = _resolve(paths, self._app.path)
         try:
@@ -110,7 +121,9 @@ class Renderer:
             floating_at=(context.commit, time.monotonic()) if job.floats else None,
         )
         masking |= Masking(public=frozenset(names))
-        rendered = Rendered(tuple(manifests), tuple(job.skipped), sops.settle(), masking, job.unknown_api)
+        rendered = Rendered(
+            tuple(manifests), tuple(job.skipped), sops.settle(), masking, job.unknown_api, job.helm_mode
+        )
         folder = posixpath.dirname(start) if paths.file(start) else start
         return _Render(inputs, rendered, Usage(folder, job.tool_folders, paths.seen.contents))
 
@@ -118,7 +131,7 @@ class Renderer:
         """Renders again with other values in place of the decrypted ones, to show what depends on those."""
         if not job.sops.secrets:
             return Decoys(secrets=job.secret_inputs)
-        with closing(Workshop(self._runner)) as workshop:
+        with closing(self._new_workshop()) as workshop:
             other = job.with_decoys(workshop, checks_schemas=checks_schemas)
             manifests, cause = [], ""
             try:
@@ -126,7 +139,7 @@ class Renderer:
             except BuildError as error:
                 cause = error.cause
             except Failure:  # with nothing to compare with, more is masked
-                self._runner.check_open()
+                self._check_open()
         return Decoys(other.sops.secrets | other.secret_inputs, manifests, cause)
 
 

@@ -4,6 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from gitsync.model.files import Tree
+from gitsync.runtime.process import ProcessRunner
+
+
+class RemoteBaseOpener(Protocol):
+    def __call__(
+        self, url: str, ref: str, *, folder: Path, processes: ProcessRunner, timeout: float, output_bytes: int
+    ) -> Tree:
+        """Fetches a commit of a public Git repository into `folder`. Raises Failure."""
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,9 @@ from dataclasses import dataclass, field
 from gitsync.config import AppSpec, Settings
 from gitsync.model.files import File
 from gitsync.model.limits import Limits
-from gitsync.model.objects import Skipped
+from gitsync.model.objects import HelmMode, Skipped
 from gitsync.model.problems import Failure, Problem
+from gitsync.render.context import RemoteBaseOpener
 from gitsync.render.file import LFS_FAULT, is_lfs_pointer
 from gitsync.render.paths import NotFound, Paths, Unresolved
 from gitsync.render.refusals import app_too_large, failure, too_large
@@ -39,8 +40,10 @@ class Job:
     paths: Paths
     workshop: Workshop
     sops: Decryptor
+    open_remote_base: RemoteBaseOpener | None
     skipped: list[Skipped] = field(default_factory=list)
     tool_folders: list[ToolFolder] = field(default_factory=list)
+    helm_mode: HelmMode | None = None
     floats: bool = False  # it used something remote that can change with no commit
     unknown_api: str | None = None  # one that is down, and that the chart may ask about
     # Unencrypted input that goes into a Secret, and the names among the input: for masking a tool's error.
@@ -66,6 +69,7 @@ class Job:
             self.paths,
             workshop,
             self.sops.with_decoys(workshop),
+            self.open_remote_base,
             downloads=self.downloads,
             repositories=self.repositories,
             has_decoys=True,

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from gitsync.sources.credentials import access_to
-from gitsync.sources.process import GitError, Runner
+from gitsync.sources.client import GitClient, GitError
+from gitsync.sources.credentials import logged_in
 from gitsync.sources.remote import Remote
 
-_FETCH = ("fetch", "--quiet", "--prune", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head")
+_FETCH = dict.fromkeys(("quiet", "prune", "no_tags", "no_recurse_submodules", "no_write_fetch_head"), True)
 _LEFT_BY_A_KILLED_GIT = (
     "*.lock",
     "shallow_*",
@@ -23,48 +23,46 @@ _LEFT_BY_A_KILLED_GIT = (
 
 
 class BareRepository:
-    def __init__(self, git: Runner, path: Path, object_format: str) -> None:
+    def __init__(self, git: GitClient, path: Path, object_format: str) -> None:
         self.path = path
         self._git = git
         self._object_format = object_format
 
-    def fetch(self, remote: Remote, *refspecs: str, options: Sequence[str]) -> None:
+    def fetch(self, remote: Remote, *refspecs: str, **options: Any) -> None:
         self._make_ready()
-        with access_to(remote) as access:
-            self._git.run(*_FETCH, *options, "--", remote.url, *refspecs, at=self.path, access=access)
+        with logged_in(self._git, remote) as git:
+            git.run("fetch", *refspecs, url=remote.url, at=self.path, **_FETCH, **options)
 
     def fetch_commits_only(self, remote: Remote, sha: str, *, depth: int) -> None:
-        """A server that allows no filter sends the files too."""
+        """Fetches a commit and its ancestors without their files, if the server allows filters."""
         self._make_ready()
-        named = ("-c", f"remote.gitsync.url={remote.url}")  # git records a filter under its remote's name
-        options = (f"--depth={depth}", "--filter=tree:0")
-        with access_to(remote) as access:
-            self._git.run(
-                *named, *_FETCH, *options, "gitsync", f"{sha}:refs/tip", at=self.path, access=access
-            )
+        named = [f"remote.gitsync.url={remote.url}"]  # git records a filter under its remote's name
+        options = {**_FETCH, "depth": depth, "filter": "tree:0"}
+        with logged_in(self._git, remote) as git:
+            git.run("fetch", "gitsync", f"{sha}:refs/tip", at=self.path, config=named, **options)
 
     def ancestry(self, sha: str, limit: int) -> list[str]:
-        """Newest first, and no parent before its child whatever their dates say."""
-        listing = self._git.run("rev-list", "--date-order", f"--max-count={limit}", sha, "--", at=self.path)
+        """The commit and its ancestors, newest first. No parent comes before its child."""
+        listing = self._git.run("rev-list", sha, "--", at=self.path, date_order=True, max_count=limit)
         return listing.decode().split()
 
     def copy_from(self, other: BareRepository, refspec: str) -> None:
-        """Takes one commit, whatever protocols the user's config asks for."""
+        """Copies one commit, even if the user's Git configuration forbids local fetches."""
         self._make_ready()
-        config = ("-c", "protocol.version=2", "-c", "protocol.file.allow=always")
-        self._git.run(*config, *_FETCH, "--depth=1", "--", str(other.path), refspec, at=self.path)
+        config = ["protocol.version=2", "protocol.file.allow=always"]
+        self._git.run("fetch", refspec, url=str(other.path), at=self.path, config=config, depth=1, **_FETCH)
 
     def pack_count(self) -> int:
         return sum(1 for _ in self.path.glob("objects/pack/pack-*.pack"))
 
     def drop_unreferenced(self) -> None:
         self._make_ready()
-        self._git.run("repack", "-a", "-d", "-n", "-q", "--no-write-bitmap-index", at=self.path)
-        self._git.run("prune", "--expire=now", at=self.path)
+        self._git.run("repack", at=self.path, a=True, d=True, n=True, quiet=True, no_write_bitmap_index=True)
+        self._git.run("prune", at=self.path, expire="now")
 
     def is_sound(self) -> bool:
         try:
-            self._git.run("fsck", "--no-dangling", at=self.path)
+            self._git.run("fsck", at=self.path, no_dangling=True)
         except GitError:
             return False
         return True
@@ -79,8 +77,8 @@ class BareRepository:
 
     def _make_ready(self) -> None:
         if not self.path.exists():
-            object_format = f"--object-format={self._object_format}"
-            self._git.run("init", "--quiet", "--bare", "--template=", object_format, at=self.path)
+            options = {"quiet": True, "bare": True, "template": "", "object_format": self._object_format}
+            self._git.run("init", at=self.path, **options)
         for pattern in _LEFT_BY_A_KILLED_GIT:
             for leftover in list(self.path.glob(pattern)):
                 _remove(leftover)

@@ -22,11 +22,11 @@ import filelock
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources import pins
 from gitsync.sources.bare import BareRepository
+from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.faults import known_fault, remote_failure
 from gitsync.sources.history import History
 from gitsync.sources.objects import object_format
 from gitsync.sources.pins import Pin
-from gitsync.sources.process import GitError, Runner
 from gitsync.sources.remote import Remote
 
 RECENT_COMMITS = 32
@@ -42,7 +42,7 @@ _DISK_FAULT = re.compile(
 
 
 class Cache:
-    def __init__(self, git: Runner, remote: Remote, root: Path) -> None:
+    def __init__(self, git: GitClient, remote: Remote, root: Path) -> None:
         self._git = git
         self._remote = remote
         self._folder = root / remote.folder_name
@@ -163,9 +163,7 @@ class Cache:
         """The server walks the tree of each commit that it is told we have: `bases`, or else all."""
         store, refspec = self.store(sha), f"+{sha}:{_COMMIT_REFS}/{sha}"
         try:
-            store.fetch(
-                self._remote, refspec, options=["--depth=1", *(f"--negotiation-tip={base}" for base in bases)]
-            )
+            store.fetch(self._remote, refspec, depth=1, negotiation_tip=bases)
             return
         except GitError as error:
             refused = _NO_SUCH_COMMIT.search(error.stderr) or _SHALLOW_REFUSED.search(error.stderr)

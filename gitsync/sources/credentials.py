@@ -15,8 +15,9 @@ from gitsync.config.sections import Anonymous, Auth
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR
 from gitsync.sources import local_files
+from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.environment import Access, Login
-from gitsync.sources.process import GitError
+from gitsync.sources.faults import remote_failure
 from gitsync.sources.remote import Remote
 
 _TOKEN = "GITSYNC_GIT_TOKEN"
@@ -42,15 +43,25 @@ _ONLY_THIS_KEY = ("IdentitiesOnly=yes", "IdentityAgent=none", "PreferredAuthenti
 
 
 @contextmanager
-def access_to(remote: Remote) -> Iterator[Access]:
+def logged_in(git: GitClient, remote: Remote) -> Iterator[GitClient]:
+    """A copy of the client that has the remote's credentials, which are read again for each use."""
     if remote.is_http:
-        yield Access(_login(remote), _trusted_ca(remote))
+        yield replace(git, access=Access(_login(remote), _trusted_ca(remote)))
     elif remote.is_ssh and remote.auth.known_hosts_file:
         key_file = remote.auth.ssh_key_file if remote.is_on_own_host else None
         with _ssh_command(remote.auth.known_hosts_file, key_file) as command:
-            yield Access(None, {"GIT_SSH_COMMAND": command, "GIT_SSH_VARIANT": "ssh"})
+            yield replace(git, access=Access(None, {"GIT_SSH_COMMAND": command, "GIT_SSH_VARIANT": "ssh"}))
     else:
-        yield Access()
+        yield git
+
+
+def list_remote(git: GitClient, remote: Remote, *patterns: str, **options: bool) -> bytes:
+    """The output of `git ls-remote`. Raises Failure."""
+    try:
+        with logged_in(git, remote) as client:
+            return client.run("ls-remote", *patterns, url=remote.url, **options)
+    except GitError as error:
+        raise remote_failure(remote, error) from None
 
 
 def _login(remote: Remote) -> Login | None:

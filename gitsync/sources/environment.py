@@ -6,6 +6,9 @@ import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
+
+from gitsync.runtime.process import network_variables
 
 # These point git at another repository, change what it does there, or make it print credentials.
 # Other GIT_ variables stay: ssh, TLS and the user's credential helpers depend on them.
@@ -69,23 +72,36 @@ class Access:
 
     login: Login | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
+    config: tuple[tuple[str, str], ...] = ()
+    inherits_environment: bool = True
 
 
-def for_tools() -> dict[str, str]:
-    """The whole environment of a program other than git."""
-    return {name: os.environ[name] for name in ("PATH", "TZ") if name in os.environ} | {"LC_ALL": "C"}
+def anonymous_access(home: Path) -> Access:
+    """HTTP and HTTPS only, with no redirects, no credentials and none of the user's Git configuration."""
+    variables = {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(home),  # it has no .gitconfig and no .netrc
+        "GIT_CONFIG_NOSYSTEM": "1",
+        "GIT_ALLOW_PROTOCOL": "https:http",
+        "LC_ALL": "C",
+    }
+    config = (("http.followRedirects", "false"),)
+    return Access(None, variables | network_variables(), config, inherits_environment=False)
 
 
-def unwanted_variables() -> list[str]:
-    return [name for name in os.environ if _UNWANTED.fullmatch(name)]
+def unwanted_variables(access: Access) -> list[str]:
+    """The names of our environment variables that git must not inherit."""
+    if access.inherits_environment:
+        return [name for name in os.environ if _UNWANTED.fullmatch(name)]
+    return sorted(os.environ.keys() - overrides(access).keys() - {""})
 
 
 def overrides(access: Access) -> dict[str, str]:
     """Variables to add to the inherited ones. Unlike arguments, they are not in the process list."""
-    inherited = os.environ.get("GIT_CONFIG_COUNT", "")
+    inherited = os.environ.get("GIT_CONFIG_COUNT", "") if access.inherits_environment else ""
     first = int(inherited) if inherited.isdecimal() else 0
     variables = {**_VARIABLES, **access.variables}
-    config = list(_CONFIG)
+    config = [*_CONFIG, *access.config]
     login = access.login
     if login and login.as_bearer:
         # git would go on sending the header to wherever it was redirected.

@@ -8,7 +8,7 @@ import shlex
 from pathlib import Path
 
 from gitsync.model.problems import Failure, Problem
-from gitsync.sources.process import GitError
+from gitsync.sources.client import GitError
 from gitsync.sources.remote import Remote
 
 _CHECK_NETWORK = "check the address, the network and that the server is up"

@@ -8,7 +8,7 @@ import re
 from gitsync.model.files import Tree
 from gitsync.model.limits import MIB
 from gitsync.model.problems import Failure, Problem
-from gitsync.sources.process import GitError, Runner
+from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.remote import Remote
 
 _FILE = ".gitmodules"
@@ -16,7 +16,7 @@ _LARGEST = MIB
 _SERVER_AND_PATH = re.compile(r"([\w+]+://[^/]*/?|(?:[^/\[]*\[[^\]]*\]|[^/:]*):/?)(.*)")
 
 
-def addresses(git: Runner, tree: Tree) -> dict[str, str]:
+def addresses(git: GitClient, tree: Tree) -> dict[str, str]:
     """Each submodule's URL as written, by its path."""
     file = tree.files.get(_FILE)
     if file is None or file.kind != "file":
@@ -25,7 +25,7 @@ def addresses(git: Runner, tree: Tree) -> dict[str, str]:
         raise Failure(Problem(f"{_FILE} is over {_LARGEST // MIB} MiB", "remove what is no submodule's"))
     [content] = tree.read([file])
     try:
-        listing = git.run("config", "--file=-", "--no-includes", "--null", "--list", stdin=content)
+        listing = git.run("config", stdin=content, file="-", no_includes=True, null=True, list=True)
     except GitError as error:
         raise Failure(Problem(f"{_FILE} is malformed: {error}", "mend it in a new commit")) from None
     settings = dict(

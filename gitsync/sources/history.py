@@ -6,15 +6,15 @@ from pathlib import Path
 
 from gitsync.sources import refs
 from gitsync.sources.bare import BareRepository
+from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.faults import known_fault
-from gitsync.sources.process import GitError, Runner
 from gitsync.sources.remote import Remote
 
 _MOST_PACKS = 64
 
 
 class History(BareRepository):
-    def __init__(self, git: Runner, path: Path, object_format: str, remote: Remote) -> None:
+    def __init__(self, git: GitClient, path: Path, object_format: str, remote: Remote) -> None:
         super().__init__(git, path, object_format)
         self._remote = remote
 
@@ -34,9 +34,9 @@ class History(BareRepository):
             self._fetch_from_remote(refspecs)
 
     def commits_starting_with(self, prefix: str) -> list[str]:
-        commits = self._git.run("rev-list", "--branches", "--tags", at=self.path).decode().split()
+        commits = self._git.run("rev-list", at=self.path, branches=True, tags=True).decode().split()
         return [sha for sha in commits if sha.startswith(prefix)]
 
     def _fetch_from_remote(self, refspecs: list[str]) -> None:
         # A CI checkout is shallow itself, and its refs would be skipped without this option.
-        self.fetch(self._remote, *refspecs, options=["--update-shallow"])
+        self.fetch(self._remote, *refspecs, update_shallow=True)

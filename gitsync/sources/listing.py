@@ -11,11 +11,18 @@ from gitsync.model.files import File
 from gitsync.model.limits import MIB
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources import objects
-from gitsync.sources.process import GitError, Runner
+from gitsync.sources.client import GitClient, GitError
 
 _KINDS: dict[str, Literal["symlink", "submodule"]] = {"120000": "symlink", "160000": "submodule"}
 _ESCAPING_PATH = re.compile(r"(\A|/)(\.{0,2}|\.git)(/|\Z)", re.IGNORECASE)
-_DIFF = ("diff-tree", "-r", "-z", "--raw", "--no-abbrev", "--no-renames", "--ignore-submodules=none")
+_DIFF = {
+    "r": True,
+    "z": True,
+    "raw": True,
+    "no_abbrev": True,
+    "no_renames": True,
+    "ignore_submodules": "none",
+}
 # A difference shows no sizes, so its files are read. Past these, a whole listing is the cheaper way.
 _MOST_CHANGED_FILES = 1000
 _MOST_CHANGED_BYTES = 2 * MIB
@@ -29,10 +36,10 @@ class Listing(NamedTuple):
     repeats_a_path: bool = False  # as only a tree that was made by hand can
 
 
-def whole(git: Runner, store: Path, sha: str) -> Listing:
+def whole(git: GitClient, store: Path, sha: str) -> Listing:
     raw_commit = objects.read_commit(git, store, sha)
     files = {}
-    entries = _fields(git.run("ls-tree", "-r", "-z", "--long", "--full-tree", sha, at=store))
+    entries = _fields(git.run("ls-tree", sha, at=store, r=True, z=True, long=True, full_tree=True))
     for entry in entries:
         details, _, path = entry.partition("\t")
         mode, _, blob, size = details.split()
@@ -42,12 +49,12 @@ def whole(git: Runner, store: Path, sha: str) -> Listing:
     return Listing(sha, raw_commit, files, {}, repeats_a_path=len(files) < len(entries))
 
 
-def derived(git: Runner, store: Path, sha: str, base: Listing) -> Listing | None:
+def derived(git: GitClient, store: Path, sha: str, base: Listing) -> Listing | None:
     """None where the difference is large, or anything is amiss. A whole listing then tells what."""
     if base.repeats_a_path:  # removing one of the two would look like removing the file
         return None
     try:
-        fields = _fields(git.run(*_DIFF, base.sha, sha, "--", at=store))
+        fields = _fields(git.run("diff-tree", base.sha, sha, "--", at=store, **_DIFF))
         if len(fields) > 2 * _MOST_CHANGED_FILES:
             return None
         changes = [(path, *details.split()) for details, path in zip(fields[::2], fields[1::2], strict=True)]

@@ -14,14 +14,14 @@ from pathlib import Path
 from gitsync.model.files import Commit
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import printable
-from gitsync.sources.process import GitError, Runner
+from gitsync.sources.client import GitClient, GitError
 
 
 def object_format(sha: str) -> str:
     return "sha256" if len(sha) == 64 else "sha1"
 
 
-def read_commit(git: Runner, store: Path, sha: str) -> bytes:
+def read_commit(git: GitClient, store: Path, sha: str) -> bytes:
     [(kind, content)] = read_objects(git, store, [sha])
     if kind != "commit":
         raise Failure(
@@ -51,11 +51,11 @@ def describe_commit(sha: str, content: bytes) -> Commit:
 
 
 def read_objects(
-    git: Runner, store: Path, shas: Sequence[str], most_bytes: float = math.inf
+    git: GitClient, store: Path, shas: Sequence[str], most_bytes: float = math.inf
 ) -> Generator[tuple[str, bytes], None, None]:
     """The kind and content of each, one in memory at a time. `most_bytes` is for all together."""
     request = "".join(f"{sha}\n" for sha in shas).encode()
-    with closing(git.stream("cat-file", "--batch", "--buffer", at=store, stdin=request)) as chunks:
+    with closing(git.stream("cat-file", at=store, stdin=request, batch=True, buffer=True)) as chunks:
         output = _Reader(chunks)
         for sha in shas:
             header = output.line().split()

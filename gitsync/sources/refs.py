@@ -29,13 +29,13 @@ def check_name(ref: str) -> None:
         )
 
 
-def listing_arguments(refs: Collection[str], url: str) -> list[str]:
-    """Asks ls-remote for enough to suggest other names too, yet for no pull requests if it can."""
+def listing_arguments(refs: Collection[str]) -> tuple[list[str], dict[str, bool]]:
+    """The patterns and options for ls-remote: enough to suggest other names, but no pull requests."""
     if any(ref.startswith("refs/") and not ref.startswith((BRANCHES, TAGS)) for ref in refs):
-        return ["--", url]
+        return [], {}
     if HEAD in refs:
-        return ["--", url, HEAD, f"{BRANCHES}*", f"{TAGS}*"]
-    return ["--heads", "--tags", "--", url]
+        return [HEAD, f"{BRANCHES}*", f"{TAGS}*"], {}
+    return [], {"heads": True, "tags": True}
 
 
 def parse_listing(output: bytes) -> dict[str, str]:

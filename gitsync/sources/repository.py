@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gitsync.config.sections import Auth, Verify
@@ -11,10 +12,9 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.sources import objects
 from gitsync.sources import refs as ref_names
 from gitsync.sources.cache import Cache
-from gitsync.sources.credentials import access_to
-from gitsync.sources.faults import remote_failure
+from gitsync.sources.client import GitClient
+from gitsync.sources.credentials import list_remote
 from gitsync.sources.lineage import Lineage
-from gitsync.sources.process import GitError, Runner
 from gitsync.sources.remote import Remote
 from gitsync.sources.shared import Shared
 from gitsync.sources.signatures import SignedCommit
@@ -29,7 +29,7 @@ class Repository:
 
     def __init__(self, url: str, cache_dir: Path, *, auth: Auth | None = None, timeout: float = 120) -> None:
         self._remote = Remote(url, auth)
-        self._git = Runner(self._remote.url, timeout)
+        self._git = GitClient(self._remote.url, timeout)
         self._cache = Cache(self._git, self._remote, cache_dir.absolute() / "git")
         self._submodules = Submodules(self._git, self._remote, self._cache)
         self._lineage = Lineage(self.parents, self._fetch_ancestry)
@@ -86,7 +86,7 @@ class Repository:
 
     def close(self) -> None:
         """Kills every running git at once. Calls in progress, and later ones, raise Failure."""
-        self._git.close()
+        self._git.processes.close()
 
     def _check_usable(self) -> None:
         self._remote.check()
@@ -129,14 +129,9 @@ class Repository:
         return answers
 
     def _list_refs(self, names: Collection[str]) -> dict[str, str]:
-        arguments = ref_names.listing_arguments(names, self._remote.url)
-        timeout = self._git.timeout * _LISTING_SHARE_OF_TIMEOUT
-        try:
-            with access_to(self._remote) as access:
-                output = self._git.run("ls-remote", *arguments, access=access, timeout=timeout)
-        except GitError as error:
-            raise remote_failure(self._remote, error) from None
-        return ref_names.parse_listing(output)
+        patterns, options = ref_names.listing_arguments(names)
+        git = replace(self._git, timeout=self._git.timeout * _LISTING_SHARE_OF_TIMEOUT)
+        return ref_names.parse_listing(list_remote(git, self._remote, *patterns, **options))
 
     def _look_up(self, ref: str, listing: Mapping[str, str]) -> str:
         if name := ref_names.full_name(ref, listing, self._remote.url):

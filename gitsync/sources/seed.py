@@ -5,20 +5,27 @@ import shutil
 from pathlib import Path
 
 from gitsync.model.problems import Failure, Problem
+from gitsync.sources.client import Checkout, GitClient, GitError
 
+_TIMEOUT = 60
 # Set in the repository, so that a pasted commit works whatever the user's own settings are.
-_SETTINGS = {"user.name": "gitsync demo", "user.email": "demo@localhost", "commit.gpgsign": "false"}
+_SETTINGS = {
+    "user.name": "gitsync demo",
+    "user.email": "demo@localhost",
+    "commit.gpgsign": "false",
+    "core.hooksPath": os.devnull,
+}
 
 
 def seed_repository(files: Path, folder: Path) -> None:
-    if not shutil.which("git"):
-        raise Failure(Problem("git is not installed", "install it and put it on PATH"))
-    from git import Git  # its import fails where there is no git
-
+    """Copies `files` to `folder`, and commits them there on the branch main."""
     shutil.copytree(files, folder)
-    git = Git(folder)
-    git.init("--initial-branch=main")
-    for key, value in (_SETTINGS | {"core.hooksPath": os.devnull}).items():
-        git.config(key, value)
-    git.add("--all", "--force")
-    git.commit("--message=Deploy the shop")
+    git, checkout = GitClient(str(folder), _TIMEOUT), Checkout(folder)
+    try:
+        git.run("init", at=checkout, initial_branch="main")
+        for key, value in _SETTINGS.items():
+            git.run("config", key, value, at=checkout)
+        git.run("add", at=checkout, all=True, force=True)
+        git.run("commit", at=checkout, message="Deploy the shop")
+    except GitError as error:
+        raise Failure(Problem(f"cannot create the demo's repository {folder}: {error}")) from None

@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import os
 import re
 import shutil
 import time
 from datetime import datetime
 from pathlib import Path
+from typing import NamedTuple
 
 from gitsync.config.sections import Verify
 from gitsync.model.files import Commit
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import printable
+from gitsync.runtime.process import ExitError, ProcessLimits
 from gitsync.sources import local_files
+from gitsync.sources.client import GitClient
 from gitsync.sources.objects import object_format
-from gitsync.sources.process import Finished, Runner
 
 _SIGN_AGAIN = "push a commit signed by a trusted key (git commit -S)"
 _TAMPERED = "has a signature that does not match it: it was changed after it was signed"
@@ -38,8 +41,14 @@ _GPG_REFUSALS = (
 )
 
 
+class Finished(NamedTuple):
+    succeeded: bool
+    stdout: str
+    stderr: str
+
+
 class SignedCommit:
-    def __init__(self, git: Runner, commit: Commit, content: bytes) -> None:
+    def __init__(self, git: GitClient, commit: Commit, content: bytes) -> None:
         self._git = git
         self._commit = commit
         self._signature, self._payload = _split(content, object_format(commit.sha))
@@ -119,7 +128,15 @@ class SignedCommit:
         if executable is None:
             message = f"{program} is not installed, and checking commit {self._commit.sha[:12]} needs it"
             raise Failure(Problem(message, f"install {_PACKAGES[program]}, and put {program} on PATH"))
-        return self._git.run_tool([executable, *args], folder=folder, stdin=self._payload)
+        env = {name: os.environ[name] for name in ("PATH", "TZ") if name in os.environ} | {"LC_ALL": "C"}
+        limits = ProcessLimits(self._git.timeout, stderr_bytes=16 * 1024)
+        with self._git.explaining_errors(program):
+            try:
+                command = [executable, *args]
+                output = self._git.processes.run(command, limits, env=env, cwd=folder, stdin=self._payload)
+            except ExitError as error:
+                return Finished(False, os.fsdecode(error.stdout), error.stderr)
+        return Finished(True, os.fsdecode(output.stdout), output.stderr)
 
     def _refusal(self, wrong: str, fix: str) -> Failure:
         return Failure(Problem(printable(f"commit {self._commit.sha[:12]} {wrong}"), printable(fix)))

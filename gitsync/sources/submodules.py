@@ -11,9 +11,8 @@ from gitsync.model.files import File, Tree
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources import gitmodules
 from gitsync.sources.cache import Cache
-from gitsync.sources.credentials import access_to
-from gitsync.sources.faults import remote_failure
-from gitsync.sources.process import GitError, Runner, TimedOut
+from gitsync.sources.client import GitClient, GitTimeout
+from gitsync.sources.credentials import list_remote
 from gitsync.sources.remote import Remote
 from gitsync.sources.shared import Shared
 from gitsync.sources.tree import CommitTree
@@ -63,7 +62,7 @@ class JoinedTree:
 class Submodules:
     """Those of one repository. They are cached inside its folder, where no other's login can reach them."""
 
-    def __init__(self, git: Runner, remote: Remote, cache: Cache) -> None:
+    def __init__(self, git: GitClient, remote: Remote, cache: Cache) -> None:
         self._git = git
         self._remote = remote
         self._folder = cache.submodules_folder
@@ -108,24 +107,19 @@ class Submodules:
         return tree
 
     def _load(self, remote: Remote, sha: str) -> CommitTree:
-        git = self._git.about(remote.url)
+        git = replace(self._git, subject=remote.url)
         cache = Cache(git, remote, self._folder)
         try:
             if remote.origin in self._hung_servers and not cache.holds(sha):
                 self._probe(git, remote)
             return CommitTree(git, cache, sha, tip_of=None)
-        except TimedOut:
+        except GitTimeout:
             self._hung_servers.add(remote.origin)
             raise
 
-    def _probe(self, git: Runner, remote: Remote) -> None:
+    def _probe(self, git: GitClient, remote: Remote) -> None:
         """Spares each later commit the whole deadline, as apps that do not read the submodule wait too."""
-        timeout = git.timeout * _PROBE_SHARE_OF_TIMEOUT
-        try:
-            with access_to(remote) as access:
-                git.run("ls-remote", "--heads", "--", remote.url, access=access, timeout=timeout)
-        except GitError as error:
-            raise remote_failure(remote, error) from None
+        list_remote(replace(git, timeout=git.timeout * _PROBE_SHARE_OF_TIMEOUT), remote, heads=True)
         self._hung_servers.discard(remote.origin)
 
 

@@ -11,8 +11,8 @@ from gitsync.model.files import MANIFEST_SUFFIXES, File
 from gitsync.model.limits import MIB
 from gitsync.sources import listing, objects
 from gitsync.sources.cache import Cache
+from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.listing import Listing
-from gitsync.sources.process import GitError, Runner
 
 _ATTEMPTS = 3
 # Each read costs a git process. That many mean many small apps, and reading ahead costs about as much.
@@ -26,7 +26,7 @@ class CommitTree:
     """The commit stays in the cache for as long as this object lives. Its submodules cannot be read here."""
 
     def __init__(
-        self, git: Runner, cache: Cache, sha: str, *, tip_of: str | None, like: CommitTree | None = None
+        self, git: GitClient, cache: Cache, sha: str, *, tip_of: str | None, like: CommitTree | None = None
     ) -> None:
         """`like` is a commit that probably has most of the same files."""
         self._git = git

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from gitsync.model.files import File
 from gitsync.model.problems import Failure, Problem
+from gitsync.sources.client import Checkout, GitClient, GitError
 from gitsync.sources.faults import enclosing_checkout
-from gitsync.sources.process import Checkout, GitError, Runner
 
 _TIMEOUT = 120
 
@@ -47,9 +47,11 @@ def _known_to_git(folder: Path) -> dict[str, bool] | None:
     """Each path, and whether it is a submodule. None if no checkout covers the folder."""
     if not folder.is_dir() or enclosing_checkout(folder) is None:
         return None
-    git, checkout = Runner(str(folder), _TIMEOUT), Checkout(folder)
+    git, checkout = GitClient(str(folder), _TIMEOUT), Checkout(folder)
     try:
-        listing = git.run("ls-files", "-z", "-t", "--stage", "--others", "--exclude-standard", at=checkout)
+        listing = git.run(
+            "ls-files", at=checkout, z=True, t=True, stage=True, others=True, exclude_standard=True
+        )
     except GitError as error:
         if "not a git repository (or any" in error.stderr:
             return None
@@ -67,7 +69,7 @@ def _known_to_git(folder: Path) -> dict[str, bool] | None:
     return names
 
 
-def _is_ignored(git: Runner, checkout: Checkout) -> bool:
+def _is_ignored(git: GitClient, checkout: Checkout) -> bool:
     try:
         return bool(git.run("check-ignore", ".", at=checkout))
     except GitError:

@@ -15,6 +15,7 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR, Redactor, resembles_secret, secret_values
 from gitsync.render.app import Renderer
 from gitsync.render.context import Capabilities, Context
+from gitsync.sources.remote_base import open_remote_base
 from gitsync.sources.repository import Repository
 
 
@@ -53,7 +54,7 @@ class AppRenderer:
         self._redactor = redactor
         self._app = app
         self._cluster = cluster
-        self._renderer = Renderer(app, settings, redactor=redactor)
+        self._renderer = Renderer(app, settings, open_remote_base=open_remote_base, redactor=redactor)
         self._last: Rendered | None = None
         self.secret_variables: frozenset[str] = frozenset()
         self.variables_used: dict[str, str] | None = None

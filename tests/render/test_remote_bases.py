@@ -4,6 +4,7 @@ from gitsync.render.context import Context
 from gitsync.render.remote.git import Base
 from gitsync.render.remote.hosts import Url
 from tests.render.trees import MemoryTree, bodies, build, config_map, places, refusal, renderer
+from tests.sources.helpers import with_submodules
 from tests.support.repo import GitRepo
 
 pytestmark = pytest.mark.usefixtures("tools")
@@ -91,3 +92,37 @@ def test_outage_is_transient_and_a_wrong_url_is_not(server, path):
     server.is_down = True
     problem = refusal(using(server.url + path), kustomize=ALLOW)
     assert (problem.transient, problem.file, problem.line) == (True, "kustomization.yaml", 2)
+
+
+def test_git_does_not_follow_a_redirect(server, library):
+    server.redirects = {"/moved.git/info/refs": "/git/library/info/refs?service=git-upload-pack"}
+    problem = refusal(using(f"{server.url}/moved.git//prod"), kustomize=ALLOW)
+    assert "cannot be fetched" in problem.message
+    assert "error: 30" in problem.message
+    assert not any(path.startswith("/git/") for path in server.requests)
+
+
+def test_users_git_configuration_is_not_used(server, library, tmp_path, monkeypatch):
+    key = f"url.{server.url}/git/gone.insteadOf"
+    config = f'[url "{server.url}/git/gone"]\ninsteadOf = {server.url}/git/library\n'
+    for name in (".gitconfig", "git/config"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(config)
+    for name, value in {
+        "HOME": tmp_path,
+        "XDG_CONFIG_HOME": tmp_path,
+        "GIT_CONFIG_GLOBAL": tmp_path / ".gitconfig",
+        "GIT_CONFIG_SYSTEM": tmp_path / ".gitconfig",
+        "GIT_CONFIG_COUNT": 1,
+        "GIT_CONFIG_KEY_0": key,
+        "GIT_CONFIG_VALUE_0": f"{server.url}/git/library",
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    assert list(bodies(build(using(f"{server.url}/git/library//prod"), kustomize=ALLOW))) == ["web"]
+
+
+def test_submodule_of_a_remote_base_is_not_fetched(server, library):
+    with_submodules(library, lib=(f"{server.url}/git/other", "1" * 40))
+    problem = refusal(using(f"{server.url}/git/library//lib"), kustomize=ALLOW)
+    assert "submodule whose files were not fetched" in problem.message
+    assert not any("other" in path for path in server.requests)

@@ -16,6 +16,7 @@ from gitsync.model.objects import Rendered
 from gitsync.model.problems import Failure, Problem
 from gitsync.render.app import Renderer
 from gitsync.render.context import Context
+from gitsync.sources.remote_base import open_remote_base
 
 
 @dataclass(frozen=True)
@@ -75,7 +76,7 @@ def app(**config: Any) -> AppSpec:
 
 
 def renderer(**config: Any) -> Renderer:
-    return Renderer(app(**config), Settings())
+    return Renderer(app(**config), Settings(), open_remote_base=open_remote_base)
 
 
 def render(tree: MemoryTree, path: str, limits: Limits) -> Rendered:

@@ -171,7 +171,7 @@ def test_server_that_hung_gets_a_short_deadline_until_it_answers(
     released = threading.Event()
     server.status, server.on_request = None, released.wait
     with monkeypatch.context() as patch:
-        patch.setattr(repository._git, "timeout", 0.24)
+        patch.setitem(vars(repository._git), "timeout", 0.24)
         try:
             tree = repository.snapshot(sha).tree
         finally:

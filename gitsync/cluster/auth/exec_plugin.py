@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import base64
 import json
 import math
 import os
 import re
-import subprocess
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -20,10 +20,11 @@ from pydantic.alias_generators import to_camel
 
 from gitsync.cluster.auth.credentials import Credential, NoCredential, bearer, key_pair
 from gitsync.cluster.auth.kubeconfig_format import ClusterEntry, ExecEntry, first_mistake
-from gitsync.cluster.auth.plugin_process import run_process
+from gitsync.model.limits import MIB
 from gitsync.model.objects import Json
 from gitsync.model.problems import Problem
 from gitsync.model.redact import MASK, REDACTOR, Redactor
+from gitsync.runtime.process import ProcessError, ProcessLimits, ProcessRunner
 
 TIMEOUT = 30.0
 TIMEOUT_ON_A_TERMINAL = 120.0  # a person may have to log in
@@ -45,6 +46,9 @@ _LIKELY_SECRETS = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 
+_PLUGINS = ProcessRunner()
+atexit.register(_PLUGINS.kill_running)
+
 
 class _Reply(BaseModel):
     model_config = ConfigDict(alias_generator=to_camel, defer_build=True)
@@ -64,21 +68,25 @@ class _ExecCredential(_Reply):
 
 
 def run_plugin(plugin: ExecEntry, cluster: ClusterEntry) -> Credential:
-    """Raises NoCredential. What the plugin prints on its standard output is never quoted."""
+    """Runs the plugin and returns its credential. Raises NoCredential, which never quotes its stdout."""
     name = f"the credential plugin {Path(plugin.command).name}"
     has_terminal = os.isatty(2)
     is_interactive = has_terminal and os.isatty(0) and plugin.interactive_mode != "Never"
     if plugin.interactive_mode == "Always" and not is_interactive:
         raise NoCredential(Problem(f"{name} needs a terminal", "use a login that asks nothing"))
     environment = {**os.environ, **{variable.name: variable.value for variable in plugin.env}}
+    # A plugin that exits by itself may leave a browser or an agent running.
+    limits = ProcessLimits(
+        TIMEOUT_ON_A_TERMINAL if has_terminal else TIMEOUT, MIB, kill_children="if stopped"
+    )
     try:
         request = _request(plugin, cluster, is_interactive=is_interactive)
-        ended = run_process(
+        output = _PLUGINS.run(
             [plugin.command, *plugin.args],
-            environment | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
-            stdin=None if is_interactive else subprocess.DEVNULL,
+            limits,
+            env=environment | {"KUBERNETES_EXEC_INFO": json.dumps(request)},
+            stdin=None if is_interactive else b"",
             on_terminal=has_terminal,
-            timeout=TIMEOUT_ON_A_TERMINAL if has_terminal else TIMEOUT,
         )
     except OSError as error:
         fix = plugin.install_hint or "install it, or correct the command in the kubeconfig"
@@ -86,10 +94,10 @@ def run_plugin(plugin: ExecEntry, cluster: ClusterEntry) -> Credential:
         raise NoCredential(
             Problem(f"{name} cannot be started: {error}", fix, transient=not is_lasting)
         ) from None
-    if ended.fault:
-        said = without_secrets(ended.stderr, _known_secrets(plugin.args, environment, ended.stdout))
-        raise _failed(f"{name} {ended.fault}" + (f": {said}" if said else ""))
-    return _credential_in(ended.stdout, plugin, name)
+    except ProcessError as error:
+        said = without_secrets(error.stderr, _known_secrets(plugin.args, environment, error.stdout))
+        raise _failed(f"{name} {error}" + (f": {said}" if said else "")) from None
+    return _credential_in(output.stdout.decode(errors="replace"), plugin, name)
 
 
 def _failed(cause: str) -> NoCredential:
@@ -133,17 +141,17 @@ def _credential_in(output: str, plugin: ExecEntry, name: str) -> Credential:
     )
 
 
-def _known_secrets(args: Sequence[str], environment: Mapping[str, str], output: str) -> list[str]:
+def _known_secrets(args: Sequence[str], environment: Mapping[str, str], output: bytes) -> list[str]:
     """The values that the plugin was given or has printed under a name such as `token`."""
     flags = [(flag, value) for flag, value in pairwise(args) if flag.startswith("-") and "=" not in flag]
     named = [*environment.items(), *flags, *(arg.partition("=")[::2] for arg in args)]
     with suppress(ValueError, LookupError, TypeError, AttributeError):
-        named += json.loads(output)["status"].items()
+        named += json.loads(output.decode(errors="replace"))["status"].items()
     return [str(value) for name, value in named if _SECRET_NAME.search(name)]
 
 
 def without_secrets(text: str, known: Sequence[str]) -> str:
-    """The end of the text, on one line."""
+    """The end of the text on one line, with known and likely secrets masked."""
     redactor = Redactor()
     redactor.remember("plugin", known)
     line = " ".join(REDACTOR.mask(redactor.mask(text)).split())

@@ -13,9 +13,8 @@ from pathlib import Path
 from gitsync.render.helm.archives import Archive, NotAChart, inspect
 from gitsync.render.job import BadReference, Job
 from gitsync.render.remote.hosts import Url
-from gitsync.render.tools import environment
 from gitsync.render.tools.messages import error_part, is_network_fault
-from gitsync.render.tools.runner import ToolError
+from gitsync.runtime.process import ExitError, network_variables
 
 EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?")
 _CHART_NAME = re.compile(r"\w[\w.+-]*")
@@ -47,7 +46,7 @@ def _download(job: Job, chart: Url, version: str) -> bytes:
     source = [chart.shown] if chart.scheme == "oci" else [name, f"--repo={repository}"]
     try:
         _helm_pull(job, chart, *source, f"--version={version}", f"--destination={folder}")
-    except ToolError as error:
+    except ExitError as error:
         cause = error_part(error.stderr)
         transient = is_network_fault(cause)
         fix = (
@@ -64,10 +63,10 @@ def _download(job: Job, chart: Url, version: str) -> bytes:
 
 
 def _helm_pull(job: Job, chart: Url, *args: str) -> None:
-    env = environment.for_network()
+    env = network_variables()
     try:
         job.workshop.run("helm", "pull", *args, about=chart.shown, env=env)
-    except ToolError as error:
+    except ExitError as error:
         # As with Docker, only a registry on this machine may do without TLS.
         if not (_LOOPBACK.fullmatch(chart.host) and "HTTP response to HTTPS client" in error.stderr):
             raise

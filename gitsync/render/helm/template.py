@@ -19,8 +19,8 @@ from gitsync.render.job import BadReference, Job, follow, follow_to_file, refuse
 from gitsync.render.output import to_yaml
 from gitsync.render.parsing import as_json, parse_map
 from gitsync.render.remote.hosts import Url
-from gitsync.render.tools.runner import ToolError
 from gitsync.render.unused import used_despite_patterns
+from gitsync.runtime.process import ExitError
 
 _STAGED = "gitsync-chart"
 
@@ -28,6 +28,7 @@ _STAGED = "gitsync-chart"
 def render_chart(job: Job, folder: str, cluster: Cluster) -> list[list[Manifest]]:
     """One list of manifests, or two where the renders differ."""
     helm = job.app.helm or Helm.model_validate({})
+    job.helm_mode = "install"
     assembler = Assembler(job)
     chart = _assemble(job, assembler, helm, folder)
     if capabilities := cluster.capabilities():
@@ -46,7 +47,7 @@ def render_chart(job: Job, folder: str, cluster: Cluster) -> list[list[Manifest]
         printed = job.workshop.in_parallel(
             lambda args: job.workshop.run("helm", *args, about=chart.location), [command] * runs
         )
-    except ToolError as error:
+    except ExitError as error:
         raise tracing.explain(job, error.stderr, chart, _STAGED) from None
     outputs = [Output(job, chart, text) for text in dict.fromkeys(printed)]
     job.skipped += [*outputs[0].hooks, *unrendered(chart)]

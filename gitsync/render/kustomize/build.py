@@ -18,7 +18,7 @@ from gitsync.render.kustomize.stage import Source, Stage
 from gitsync.render.kustomize.unmatched import unmatched_images, unmatched_patches
 from gitsync.render.parsing import as_json
 from gitsync.render.tools.objects import collect
-from gitsync.render.tools.runner import ToolError
+from gitsync.runtime.process import ExitError
 
 
 class Kustomizer:
@@ -103,7 +103,7 @@ class Kustomizer:
             output = job.workshop.run(
                 "kustomize", "build", folder, about=sources[folder].file or job.app.path
             )
-        except ToolError as error:
+        except ExitError as error:
             raise tracing.explain(job, error.stderr, folder, sources) from None
 
         def origin_of(found: Document | Fault) -> Origin:

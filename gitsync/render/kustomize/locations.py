@@ -12,7 +12,7 @@ from gitsync.render.job import BadReference, Job, follow
 from gitsync.render.lookalikes import resembles_manifest
 from gitsync.render.paths import ROOT, Paths
 from gitsync.render.remote.download import NoSuchFile, allowed_url, download
-from gitsync.render.remote.git import Base, RemoteTree, plainly_names_repository
+from gitsync.render.remote.git import Base, open_base, plainly_names_repository
 from gitsync.render.remote.hosts import Url
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|[\w.-]+@[\w.-]+:|github\.com[/:]", re.IGNORECASE)
@@ -84,7 +84,7 @@ class Locator:
             if len(self._repositories) >= _MOST_REPOSITORIES:
                 why = f"is one more than the {_MOST_REPOSITORIES} remote repositories that an app may use"
                 raise BadReference(why, "commit a copy")
-            self._repositories[key] = Paths(RemoteTree(self._job, base), prefix=f"{base.repository}//")
+            self._repositories[key] = Paths(open_base(self._job, base), prefix=f"{base.repository}//")
         return self._repositories[key]
 
 

@@ -10,8 +10,7 @@ from gitsync.render.job import BadReference, Job
 from gitsync.render.refusals import too_large
 from gitsync.render.remote import download_worker as worker
 from gitsync.render.remote.hosts import URL_FIX, AllowedHosts, Url, how_to_allow
-from gitsync.render.tools import environment
-from gitsync.render.tools.runner import ToolError
+from gitsync.runtime.process import ExitError, network_variables
 
 _MOST_REDIRECTS = 10
 
@@ -42,7 +41,7 @@ def _follow_redirects(job: Job, url: Url) -> bytes:
     for _ in range(_MOST_REDIRECTS):
         try:
             return _get(job, url)
-        except ToolError as error:
+        except ExitError as error:
             outcome = error.stderr.strip()
         if outcome.startswith(worker.REFUSED):
             raise NoSuchFile(f"cannot be fetched: {outcome.removeprefix(worker.REFUSED)}", "correct the URL")
@@ -58,7 +57,7 @@ def _follow_redirects(job: Job, url: Url) -> bytes:
 
 def _get(job: Job, url: Url) -> bytes:
     command = [sys.executable, "-I", "-S", worker.__file__, str(url), str(job.limits.file_bytes)]
-    content = job.workshop.run_command("a download", command, about=url.shown, env=environment.for_network())
+    content = job.workshop.run_command("a download", command, about=url.shown, env=network_variables())
     if len(content) > job.limits.file_bytes:
         raise Failure(too_large(File(url.shown, "file", len(content), ""), job.limits))
     return content

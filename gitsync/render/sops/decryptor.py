@@ -21,8 +21,8 @@ from gitsync.render.sops.key_servers import check_key_servers
 from gitsync.render.sops.stand_ins import with_stand_ins
 from gitsync.render.tools import environment
 from gitsync.render.tools.messages import is_network_fault, one_line
-from gitsync.render.tools.runner import ToolError
 from gitsync.render.tools.workshop import Workshop
+from gitsync.runtime.process import ExitError, network_variables
 
 _NO_KEY = "Failed to get the data key"
 
@@ -113,7 +113,7 @@ class Decryptor:
             try:
                 content = with_stand_ins(file) if self._last.keyless else self._run_sops(file)
                 plaintext = self._with_decoy(file, content)
-            except ToolError as error:
+            except ExitError as error:
                 return self._explain(file, error.stderr)
             except Failure as failed:
                 if failed.problems[0].transient:
@@ -126,7 +126,7 @@ class Decryptor:
         check_key_servers(file, self._allowed)
         copy = self._workshop.write(self._workshop.new_name("encrypted"), file.content)
         types = f"--input-type={file.format}", f"--output-type={file.format}"
-        env = environment.for_network() | environment.for_keys()
+        env = network_variables() | environment.for_keys()
         command = f"--config={os.devnull}", "--decrypt", *types, str(copy)
         return self._workshop.run("sops", *command, about=file.path, env=env)
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-_PROXY = ("HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
-_CERTIFICATES = ("SSL_CERT_FILE", "SSL_CERT_DIR", "GIT_SSL_CAINFO", "GIT_SSL_CAPATH", "CURL_CA_BUNDLE")
 _KEY_PREFIXES = ("SOPS_", "AWS_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "VAULT_", "HUAWEICLOUD_")
 # Where sops looks for keys when no variable names one, and how it finds Azure's managed identity.
 _KEY_HOMES = ("HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "GNUPGHOME")
@@ -23,11 +21,6 @@ def bare(home: Path) -> dict[str, str]:
         "KUBECONFIG": os.devnull,
         "GIT_ALLOW_PROTOCOL": "none",
     }
-
-
-def for_network() -> dict[str, str]:
-    names = (*_PROXY, *map(str.lower, _PROXY), *_CERTIFICATES)
-    return {name: os.environ[name] for name in names if name in os.environ}
 
 
 def for_keys() -> dict[str, str]:

@@ -13,27 +13,38 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TypeVar
 
+from gitsync.model.limits import how_to_raise
 from gitsync.model.problems import Failure, Problem
 from gitsync.render.tools import environment
-from gitsync.render.tools.runner import Runner
+from gitsync.runtime.process import (
+    ExitError,
+    OutputTooLarge,
+    ProcessLimits,
+    ProcessRunner,
+    ProcessTimeout,
+    RunnerClosed,
+)
 
 T = TypeVar("T")
 R = TypeVar("R")
 
+STOPPED = Problem("rendering was stopped", transient=True)
 _AT_ONCE = 4
+_STDERR_BYTES = 256 * 1024
 _HOW_TO_INSTALL = {
     "kustomize": "install Kustomize 5 (`brew install kustomize`, or conda-forge's kustomize)",
     "helm": "install Helm 3.16 or later (`brew install helm`, or conda-forge's kubernetes-helm)",
     "sops": "install SOPS 3.9 or later (`brew install sops`, or conda-forge's go-sops)",
-    "git": "install git 2.31 or later",
 }
 
 
 class Workshop:
     """The folder is made on first use, so plain manifests never touch the disk."""
 
-    def __init__(self, runner: Runner) -> None:
-        self._runner = runner
+    def __init__(self, processes: ProcessRunner, *, timeout: float, output_bytes: int) -> None:
+        self.processes = processes
+        self.timeout = timeout
+        self._output_bytes = output_bytes
         self._folder: Path | None = None
         self._numbers = itertools.count(1)
         self._guard = threading.Lock()
@@ -78,7 +89,7 @@ class Workshop:
             raise _cannot_write(error) from None
 
     def run(self, tool: str, *args: str, about: str | None, env: Mapping[str, str] | None = None) -> bytes:
-        """Raises ToolError if the tool fails, and Failure if it is missing or had to be stopped."""
+        """Raises ExitError if the tool fails, and Failure if it is missing or had to be stopped."""
         program = shutil.which(tool)
         if program is None:
             fix = f"{_HOW_TO_INSTALL[tool]}, and put it on PATH"
@@ -88,8 +99,30 @@ class Workshop:
     def run_command(
         self, name: str, command: Sequence[str], *, about: str | None, env: Mapping[str, str] | None = None
     ) -> bytes:
+        """Runs a command in the folder. `about` is the file to blame if it hangs or prints too much."""
         variables = {**environment.bare(self.folder), **(env or {})}
-        return self._runner.run(name, command, cwd=self.folder, env=variables, about=about)
+        limits = ProcessLimits(self.timeout, self._output_bytes, _STDERR_BYTES)
+        try:
+            return self.processes.run(command, limits, env=variables, cwd=self.folder).stdout
+        except ExitError as error:
+            if error.code > 0:
+                raise
+            message = f"{name} was killed by signal {-error.code}"
+            problem = Problem(message, "check the memory limit", about, transient=True)
+        except RunnerClosed:
+            problem = STOPPED
+        except ProcessTimeout as error:
+            fix = "look for a server that does not answer, or a template that never ends"
+            problem = Problem(f"{name} {error}, and was stopped", fix, about, transient=True)
+        except OutputTooLarge:
+            message = f"{name}'s output is over the app size limit of {self._output_bytes:,} bytes"
+            problem = Problem(message, f"split the app, or {how_to_raise('app_bytes')}", about)
+        except ValueError:
+            problem = Problem(f"cannot start {name}: a name or version has a NUL character")
+        except OSError as error:
+            fix = "check that it is built for this machine, and the limits on processes, files and memory"
+            problem = Problem(f"cannot start {name}: {error.strerror}", fix, transient=True)
+        raise Failure(problem)
 
     def in_parallel(self, work: Callable[[T], R], items: Sequence[T]) -> list[R]:
         if len(items) < 2:
@@ -99,7 +132,7 @@ class Workshop:
                 return list(pool.map(work, items))
             except BaseException:
                 pool.shutdown(wait=False, cancel_futures=True)
-                self._runner.kill_running()
+                self.processes.kill_running()
                 raise
 
     def without_folder(self, text: str) -> str:
