@@ -9,13 +9,13 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 from typing import Any, NamedTuple, TypeVar
 
-from gitsync.apply.foundations import missing_namespace, wait_until_served
+from gitsync.apply.declare import defined_kind
 from gitsync.apply.hashing.copies import SERVICE_ACCOUNT_TOKEN
-from gitsync.apply.identify import defined_kind
+from gitsync.apply.prerequisites import missing_namespace, wait_until_served
 from gitsync.apply.restart_guard import RestartGuard
 from gitsync.apply.ssa.drift import Drift
+from gitsync.apply.ssa.errors import explain, is_inconclusive, may_be_fixed_by
 from gitsync.apply.ssa.merge import Merger, Write
-from gitsync.apply.ssa.refusals import cannot_be_judged, explain, is_excused
 from gitsync.apply.steps import PENDING, Step, pins_ahead
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable, webhook_is_down
@@ -213,8 +213,8 @@ class Applier:
         try:
             write = self._patiently(step, lambda again: self._merger.prepare(step, look_again=again))
         except Failure as failure:
-            if isinstance(failure, ApiError) and cannot_be_judged(failure, self.changing):
-                if webhook_is_down(failure.message) or is_excused(failure, kinds.ADMISSION):
+            if isinstance(failure, ApiError) and is_inconclusive(failure, self.changing):
+                if webhook_is_down(failure.message) or may_be_fixed_by(failure, kinds.ADMISSION):
                     self._met_admission = True
                 self._cluster.interrupt.raise_if_superseded()  # such answers can be slow
             else:
@@ -294,7 +294,7 @@ class Applier:
                 )
                 unsettled = time.monotonic() < self._settled_at and (
                     step.ref.group_kind in self._redefined
-                    or (self._record.inventory.declares(step.ref) and is_excused(error, self.changing))
+                    or (self._record.inventory.declares(step.ref) and may_be_fixed_by(error, self.changing))
                 )
                 if not (raced or unsettled):
                     raise

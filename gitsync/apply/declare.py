@@ -1,23 +1,41 @@
-"""Turns rendered manifests into the objects that an app declares. Pure."""
+"""Validates rendered manifests and turns them into the objects that an app declares. No I/O."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+import difflib
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from gitsync.apply.identify import Scopes
-from gitsync.apply.ssa.live_values import ScaleKey, autoscaler_target, scale_key
 from gitsync.apply.ssa.normalise import config_mistakes, normalise
-from gitsync.apply.ssa.random_values import differing_paths, without_random_values
+from gitsync.apply.ssa.preserved import (
+    ScaleKey,
+    autoscaler_target,
+    differing_paths,
+    scale_key,
+    without_random_values,
+)
+from gitsync.cluster.client import version_of
 from gitsync.cluster.connection import encode_for_apply
+from gitsync.cluster.discovery import Catalog
 from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.model import kinds
 from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER, Policy, annotation_mistakes, policy_of
 from gitsync.model.desired import Desired
-from gitsync.model.digests import digest, have_other_salts, salted_digest
+from gitsync.model.digests import content_part, digest, have_other_salts, salted_digest
 from gitsync.model.field_paths import parse_path
 from gitsync.model.limits import how_to_raise
-from gitsync.model.objects import Json, Manifest, Origin, Ref, dig, group_kind_of, with_value, without
+from gitsync.model.objects import (
+    GroupKind,
+    Json,
+    Manifest,
+    Origin,
+    Ref,
+    dicts,
+    dig,
+    group_kind_of,
+    with_value,
+    without,
+)
 from gitsync.model.pod_templates import mounted_config
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
@@ -79,7 +97,7 @@ def declare(
             if manifest.twin and not any(config_mistakes(manifest.twin)):
                 twin = _stamped(normalise(manifest.twin), ref, name, marks)
                 desired = replace(desired, random_fields=tuple(differing_paths(body, twin)))
-            objects[ref] = sealed(desired, salt)
+            objects[ref] = with_digest(desired, salt)
     if problems:
         raise Failure(*problems)
     content = sum(int(_content_digest(item, salt), 36) for item in objects.values())
@@ -101,21 +119,16 @@ def is_same_output(inventory: Inventory, output: str, sha: str) -> bool:
     )
 
 
-def sealed(desired: Desired, salt: bytes) -> Desired:
+def with_digest(desired: Desired, salt: bytes) -> Desired:
     """Sets the digest of all that decides what is written. Keyed, since any object can hold a secret."""
     origin = dig(desired.body, *_ORIGIN_PATH)
     inputs = [without(desired.body, *_ORIGIN_PATH), desired.autoscaled, desired.policy.ignore_fields]
     return replace(desired, digest=f"{digest(inputs, key=salt)}.{digest(origin, length=6)}")
 
 
-def content_part(sealed_digest: str) -> str:
-    """The part of an object's digest that stays the same when its file moves."""
-    return sealed_digest.partition(".")[0]
-
-
 def _content_digest(item: Desired, salt: bytes) -> str:
     if item.random_fields:
-        item = sealed(replace(item, body=without_random_values(item.body, item.random_fields)), salt)
+        item = with_digest(replace(item, body=without_random_values(item.body, item.random_fields)), salt)
     return content_part(item.digest)
 
 
@@ -126,7 +139,7 @@ def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
         return item
     name = prefix[:_LONGEST_PREFIX] + digest(output, length=63 - _LONGEST_PREFIX)
     body = with_value(without(item.body, "metadata", "generateName"), ("metadata", "name"), name)
-    return sealed(replace(item, ref=item.ref._replace(name=name), body=body), salt)
+    return with_digest(replace(item, ref=item.ref._replace(name=name), body=body), salt)
 
 
 def _policy(body: Json, ref: Ref, app: AppSpec) -> Policy:
@@ -178,3 +191,91 @@ def _stamped(body: Json, ref: Ref, app_name: str, marks: Json) -> Json:
     metadata["labels"] = {**metadata.get("labels", {}), APP_LABEL: app_name}
     metadata["annotations"] = {**metadata.get("annotations", {}), **marks}
     return {**body, "metadata": metadata}
+
+
+def defined_kind(crd: Json) -> GroupKind:
+    return GroupKind(str(dig(crd, "spec", "group")), str(dig(crd, "spec", "names", "kind")))
+
+
+def served_versions(crd: Json) -> list[str]:
+    return [
+        str(version.get("name")) for version in dicts(dig(crd, "spec", "versions")) if version.get("served")
+    ]
+
+
+class Scopes:
+    """Knows kinds from the commit's CRDs, then the cluster, then what the app applied before."""
+
+    def __init__(
+        self, manifests: Sequence[Manifest], catalog: Catalog | None, known: Iterable[Ref] = ()
+    ) -> None:
+        self._catalog = catalog
+        self._crds = {defined_kind(m.body): m.body for m in manifests if group_kind_of(m.body) == kinds.CRD}
+        self._known = {ref.group_kind: bool(ref.namespace) for ref in known}
+        self._awaited_groups = {
+            str(dig(m.body, "spec", "group")) for m in manifests if group_kind_of(m.body) == kinds.API_SERVICE
+        } | (catalog.unavailable_groups if catalog else set())
+
+    def ref(self, body: Json, default_namespace: str) -> Ref:
+        kind, metadata = group_kind_of(body), body["metadata"]
+        namespaced = self._namespaced(kind)
+        if namespaced is None:
+            # With nothing to ask, custom kinds follow a naming convention.
+            by_name = (
+                kinds.is_custom(kind) and kind.kind.startswith("Cluster") and not metadata.get("namespace")
+            )
+            namespaced = kind not in kinds.CLUSTER_SCOPED and not by_name
+        return kind.ref(
+            (metadata.get("namespace") or default_namespace) if namespaced else "", metadata["name"]
+        )
+
+    def is_awaited(self, body: Json) -> bool:
+        """Its API exists but does not answer yet, so not even its scope is known."""
+        kind = group_kind_of(body)
+        return (
+            self._catalog is not None
+            and kind.group in self._awaited_groups
+            and self._namespaced(kind) is None
+        )
+
+    def why_unserved(self, body: Json) -> tuple[str, str] | None:
+        """The cause and the fix."""
+        kind = group_kind_of(body)
+        if kind in self._crds:
+            versions = served_versions(self._crds[kind])
+        elif self._catalog is None and not kind.group and kind.kind not in kinds.CORE_KINDS:
+            nearest = difflib.get_close_matches(kind.kind.title(), kinds.CORE_KINDS, n=1)
+            fix = f"write kind: {nearest[0]}" if nearest else "give apiVersion the kind's group"
+            return f"there is no kind {kind.kind} in {body['apiVersion']}", fix
+        elif self._catalog is None or kind.group in self._awaited_groups:
+            return None
+        else:
+            versions = list(self._catalog.resources.get(kind, ()))
+        if version_of(body) in versions:
+            return None
+        if versions:
+            served = " or ".join(_api_version(kind, version) for version in versions)
+            return f"{kind.kind} is not served in {body['apiVersion']}", f"write apiVersion: {served}"
+        return f"the cluster has no kind {kind.kind} in {body['apiVersion']}", self._suggest(kind)
+
+    def _namespaced(self, kind: GroupKind) -> bool | None:
+        if kind in self._crds:
+            return bool(dig(self._crds[kind], "spec", "scope") != "Cluster")
+        resource = self._catalog and self._catalog.find(kind)
+        return resource.namespaced if resource else self._known.get(kind)
+
+    def _suggest(self, kind: GroupKind) -> str:
+        served = {
+            other: next(iter(versions)) for other, versions in (self._catalog or Catalog()).resources.items()
+        }
+        # A kind of the same group wins over its namesakes.
+        by_name = {other.kind.lower(): other for other in sorted(served, key=lambda o: o.group == kind.group)}
+        for name in difflib.get_close_matches(kind.kind.lower(), by_name, n=1, cutoff=0.8):
+            other = by_name[name]
+            if "." not in kind.group or difflib.get_close_matches(kind.group, [other.group], cutoff=0.85):
+                return f"write apiVersion: {_api_version(other, served[other])} and kind: {other.kind}"
+        return "check the spelling, or add its CustomResourceDefinition"
+
+
+def _api_version(kind: GroupKind, version: str) -> str:
+    return f"{kind.group}/{version}" if kind.group else version

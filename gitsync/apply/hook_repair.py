@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from gitsync.apply.hooks import hook_entry
 from gitsync.apply.ssa.dry_run import dry_run
-from gitsync.apply.ssa.refusals import explain
+from gitsync.apply.ssa.errors import explain
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
 from gitsync.model.desired import Desired, DesiredSet

@@ -9,9 +9,9 @@ from datetime import datetime
 
 from gitsync.apply.claims import HandsOver
 from gitsync.apply.ssa.dry_run import create, dry_run
+from gitsync.apply.ssa.errors import explain, is_inconclusive
 from gitsync.apply.ssa.immutable import check_as_new
 from gitsync.apply.ssa.merge import pods_of_job
-from gitsync.apply.ssa.refusals import cannot_be_judged, explain
 from gitsync.cluster.client import version_of
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable
@@ -85,7 +85,7 @@ class Hooks:
             try:
                 check_as_new(self._cluster, hook.ref, hook.body, {})
             except ApiError as error:
-                if not cannot_be_judged(error, changing):
+                if not is_inconclusive(error, changing):
                     return explain(error, hook, self._cluster, ())
             return None
 
@@ -199,7 +199,7 @@ class Hooks:
         except ApiError as error:
             problem = explain(error, hook, self._cluster, ())
             raise Failure(
-                replace(problem, transient=cannot_be_judged(error, kinds.ROLES) or error.transient)
+                replace(problem, transient=is_inconclusive(error, kinds.ROLES) or error.transient)
             ) from None
         self._record.update({ref: hook_entry(hook, live["metadata"]["uid"], provenance)})
         self._on_change(Change("started", ref, f"{phase} hook"))

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from gitsync.apply.ssa.dry_run import DryRun, as_sent, dry_run
 from gitsync.apply.ssa.immutable import is_immutable_in_spec, refused_fields
+from gitsync.apply.ssa.kubectl_compat import dropping_refused_nulls
 from gitsync.apply.ssa.managed_fields import our_paths
-from gitsync.apply.ssa.nulls import dropping_refused_nulls
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER

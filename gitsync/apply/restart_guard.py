@@ -1,20 +1,20 @@
-"""Drops the writes that would restart a Pod or rerun a Job only because admission changes its template."""
+"""Skips a write that would restart Pods or rerun a Job only because mutating admission changes it."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
-from gitsync.apply.admission import after_admission, asks_for_new_templates
-from gitsync.apply.declare import content_part
 from gitsync.apply.jobs import JobNotWritable
 from gitsync.apply.ssa.adoption import PARKED
 from gitsync.apply.ssa.drift import find_drift
+from gitsync.apply.ssa.dry_run import after_admission, asks_for_new_templates
 from gitsync.apply.ssa.merge import Evidence, Merger, Write
 from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
 from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER
+from gitsync.model.digests import content_part
 from gitsync.model.live import Live
 from gitsync.model.objects import Json, dig, group_kind_of, with_value, without
 from gitsync.model.pod_templates import Path, templates

@@ -8,12 +8,10 @@ from functools import partial
 from gitsync.apps.lookups import ListFile
 from gitsync.config.addresses import github_api_of, origin_of
 from gitsync.config.app import AppSpec
-from gitsync.config.dependencies import dependency_errors
 from gitsync.config.document import ConfigDocument, Place
-from gitsync.config.entry import AppEntry
+from gitsync.config.entry import AppEntry, dependency_errors
 from gitsync.config.loading import Config, by_name, parse_all
-from gitsync.config.notify import Notify
-from gitsync.config.sections import Anonymous, Auth, Section
+from gitsync.config.sections import Anonymous, Auth, Notify, Section
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure
 from gitsync.model.redact import without_credentials
@@ -27,7 +25,7 @@ class _Layout(Section):
 
 def listed_entries(config: Config, files: Sequence[ListFile]) -> tuple[AppEntry, ...]:
     """Raises Failure for any mistake, since half a list would orphan the other half."""
-    reader = _Reader(config)
+    reader = _ListReader(config)
     documents = [ConfigDocument(*file) for file in files]
     entries = parse_all(
         partial(reader.entry, document, ("apps", index), values)
@@ -41,7 +39,7 @@ def listed_entries(config: Config, files: Sequence[ListFile]) -> tuple[AppEntry,
     return entries
 
 
-class _Reader:
+class _ListReader:
     def __init__(self, config: Config) -> None:
         assert config.apps_from is not None
         self._config = config

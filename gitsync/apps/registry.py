@@ -9,8 +9,7 @@ from dataclasses import replace
 from gitsync.apps.lookups import Address, Found, Lookup, LookupResult
 from gitsync.apps.providers import PROVIDERS, AppSet
 from gitsync.config import Settings
-from gitsync.config.dependencies import dependency_errors
-from gitsync.config.entry import AppEntry
+from gitsync.config.entry import AppEntry, dependency_errors
 from gitsync.config.loading import Config, name_taken
 from gitsync.model.files import Tree
 from gitsync.model.problems import Failure

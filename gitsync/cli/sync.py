@@ -23,7 +23,7 @@ from gitsync.cli.progress import progress
 from gitsync.cli.words import marked
 from gitsync.cluster.client import Cluster
 from gitsync.config import AppSpec
-from gitsync.config.dependencies import in_dependency_order
+from gitsync.config.entry import in_dependency_order
 from gitsync.controller.once import sync_once
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure

@@ -21,9 +21,8 @@ from urllib.parse import urlencode
 import urllib3
 
 from gitsync.cluster.auth.credentials import Credential
-from gitsync.cluster.auth.impersonation import ACCESS_REVIEWS, Impersonator
 from gitsync.cluster.auth.kubeconfig import KubeContext, load_context
-from gitsync.cluster.auth.session import Session
+from gitsync.cluster.auth.session import ACCESS_REVIEWS, Impersonator, KubeSession
 from gitsync.cluster.errors import ApiError, Unauthorized, Unreachable
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
@@ -78,7 +77,7 @@ class Connection:
 
     def __init__(self, load: Callable[[str | None], KubeContext], context: str | None = None) -> None:
         """`load` reads the context of that name anew, or the current one."""
-        self._session = Session(load(context))
+        self._session = KubeSession(load(context))
         self.context = self._session.context
         self.host = self._session.host
         self._load = load
@@ -209,7 +208,7 @@ class Connection:
             if refused:
                 self._session.credentials.discard(refused)
             try:
-                fresh = Session(self._load(self.context.name))
+                fresh = KubeSession(self._load(self.context.name))
             except Failure as failure:
                 self._reload_problem = failure.problems[0]
                 return

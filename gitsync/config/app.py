@@ -9,13 +9,13 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
-from gitsync.config.notify import Receivers
 from gitsync.config.sections import (
     Auth,
     HealthCheck,
     Helm,
     IgnoreFields,
     Kustomize,
+    Receivers,
     Section,
     VarsFrom,
     Verify,

@@ -11,9 +11,8 @@ from typing import Annotated
 from pydantic import BeforeValidator, Field
 
 from gitsync.config.app import AppSpec
-from gitsync.config.dependencies import dependency_errors
 from gitsync.config.document import ConfigDocument, Place
-from gitsync.config.entry import AppEntry
+from gitsync.config.entry import AppEntry, dependency_errors
 from gitsync.config.sections import Section
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem

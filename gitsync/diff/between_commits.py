@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
-from gitsync.apply.declare import declare
+from gitsync.apply.declare import Scopes, declare
 from gitsync.apply.hashing.copies import choose_names, hash_config
-from gitsync.apply.identify import Scopes
 from gitsync.apply.ssa import immutable
-from gitsync.apply.ssa.random_values import with_settled_values
+from gitsync.apply.ssa.preserved import keep_random_values
 from gitsync.config import AppSpec, Settings
 from gitsync.diff.fields import differences
 from gitsync.diff.finding import COLLECTED, RELEASED, Finding, hook_reason
@@ -131,7 +130,7 @@ def _named(item: Desired, prefix: str | None) -> Desired:
 
 
 def _settled(item: Desired, old: Desired | None) -> Desired:
-    return replace(item, body=with_settled_values(item.body, old.body, item.random_fields)) if old else item
+    return replace(item, body=keep_random_values(item.body, old.body, item.random_fields)) if old else item
 
 
 def _hashed(declared: DesiredSet, app: AppSpec) -> dict[Ref, Desired]:

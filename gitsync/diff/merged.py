@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from gitsync.apply.ssa.adoption import Takeover
-from gitsync.apply.ssa.dry_run import strategy_patch
-from gitsync.apply.ssa.patches import dry_run_patch, patch_between
+from gitsync.apply.ssa.dry_run import dry_run_patch, patch_between, strategy_patch
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model.objects import Json, Ref, with_value, without

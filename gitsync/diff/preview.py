@@ -5,10 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import Any
 
-from gitsync.apply.declare import declare
+from gitsync.apply.declare import Scopes, declare
 from gitsync.apply.hashing.copies import choose_names, hash_config
 from gitsync.apply.hashing.names import SUFFIX_LENGTH, is_sensitive
-from gitsync.apply.identify import Scopes
 from gitsync.config import AppSpec, Settings
 from gitsync.model.kinds import stage_of
 from gitsync.model.masking import KEYS, KeyPath, Masking, child_path

@@ -8,8 +8,8 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+from gitsync.health.fields import condition, explain, number, text
 from gitsync.health.pods import BEING_CREATED, STATUS_LISTS, awaited_config, declared_images, is_live, phase
-from gitsync.health.reading import condition, explain, number, text
 from gitsync.model.objects import Json, Ref, dicts, dig
 
 _HOPELESS_PULLS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
@@ -18,7 +18,7 @@ _STABLE_RUN = timedelta(minutes=10)
 _RESTARTS_OF_A_LOOP = 2
 
 
-class Gravity(IntEnum):
+class Severity(IntEnum):
     STARTING = 1  # every Pod passes through this
     HINDERED = 2  # something is wrong that often passes by itself
     CRASH_LOOP = 3
@@ -26,16 +26,16 @@ class Gravity(IntEnum):
 
 
 class Cause(NamedTuple):
-    gravity: Gravity
+    severity: Severity
     text: str
 
     @property
     def is_fatal(self) -> bool:
-        return self.gravity >= Gravity.CRASH_LOOP
+        return self.severity >= Severity.CRASH_LOOP
 
 
 @dataclass(frozen=True)
-class Evidence:
+class PodContext:
     """What is known about a workload besides its own status."""
 
     pods: Sequence[Json]
@@ -51,19 +51,19 @@ class Evidence:
         ]
         if not found:
             return None
-        cause, name = min(found, key=lambda each: (-each[0].gravity, each[1]))
-        return Cause(cause.gravity, f"Pod {name}: {cause.text}")
+        cause, name = min(found, key=lambda each: (-each[0].severity, each[1]))
+        return Cause(cause.severity, f"Pod {name}: {cause.text}")
 
     def cause_of(self, pod: Json) -> Cause | None:
-        return max(self._causes(pod), key=lambda cause: cause.gravity, default=None)
+        return max(self._causes(pod), key=lambda cause: cause.severity, default=None)
 
     def _causes(self, pod: Json) -> Iterator[Cause]:
         if unscheduled := condition(pod, "PodScheduled", "False"):
-            yield Cause(Gravity.HINDERED, explain(unscheduled, "not scheduled"))
+            yield Cause(Severity.HINDERED, explain(unscheduled, "not scheduled"))
         if self.missing:
             for ref in sorted(awaited_config(pod, self.namespace)):
                 if ref in self.missing:
-                    yield Cause(Gravity.HINDERED, f"{ref.kind} {ref.name} not found, and a volume needs it")
+                    yield Cause(Severity.HINDERED, f"{ref.kind} {ref.name} not found, and a volume needs it")
         images = declared_images(dig(pod, "spec"))
         for who, status in _containers(pod):
             if cause := _container_cause(who, status, images.get(text(status, "name"), "")):
@@ -108,24 +108,24 @@ def _container_cause(who: str, status: Json, image: str) -> Cause | None:
     if reason in (*_HOPELESS_PULLS, "ErrImagePull"):
         image = image or text(status, "image")
         detail = message.removeprefix(f'Back-off pulling image "{image}"').lstrip(": ")
-        gravity = Gravity.NO_IMAGE if reason in _HOPELESS_PULLS else Gravity.HINDERED
-        return Cause(gravity, f"{reason}: {who} cannot pull {image}" + (f": {detail}" if detail else ""))
+        severity = Severity.NO_IMAGE if reason in _HOPELESS_PULLS else Severity.HINDERED
+        return Cause(severity, f"{reason}: {who} cannot pull {image}" + (f": {detail}" if detail else ""))
     if reason == "CrashLoopBackOff":
-        return Cause(Gravity.CRASH_LOOP, f"CrashLoopBackOff: {who} {_ended(last_ending)}")
+        return Cause(Severity.CRASH_LOOP, f"CrashLoopBackOff: {who} {_ended(last_ending)}")
     if reason in BEING_CREATED:
-        return Cause(Gravity.STARTING, reason)
+        return Cause(Severity.STARTING, reason)
     if reason:
-        return Cause(Gravity.HINDERED, f"{reason}: {who}" + (f": {message}" if message else ""))
+        return Cause(Severity.HINDERED, f"{reason}: {who}" + (f": {message}" if message else ""))
     if number(ending, "exitCode"):
         # Between two back-offs, a crash loop shows as a terminated container.
         if number(status, "restartCount") >= _RESTARTS_OF_A_LOOP and _was_brief(ending):
-            return Cause(Gravity.CRASH_LOOP, f"CrashLoopBackOff: {who} {_ended(ending)}")
-        return Cause(Gravity.HINDERED, f"{who} {_ended(ending)}")
+            return Cause(Severity.CRASH_LOOP, f"CrashLoopBackOff: {who} {_ended(ending)}")
+        return Cause(Severity.HINDERED, f"{who} {_ended(ending)}")
     if not isinstance(dig(status, "state", "running"), dict):
         return None
     if number(last_ending, "exitCode"):
-        return Cause(Gravity.HINDERED, f"{who} {_ended(last_ending)} and was restarted")
-    return Cause(Gravity.STARTING, f"{who} is running but not ready")
+        return Cause(Severity.HINDERED, f"{who} {_ended(last_ending)} and was restarted")
+    return Cause(Severity.STARTING, f"{who} is running but not ready")
 
 
 def _ended(ending: Any) -> str:

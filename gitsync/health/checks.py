@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from gitsync.config.sections import HealthCheck
-from gitsync.health.reading import kind_of
+from gitsync.health.fields import kind_of
 from gitsync.model.health import Verdict
 from gitsync.model.kinds import CONFIG
 from gitsync.model.objects import GroupKind, Json

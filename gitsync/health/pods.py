@@ -1,13 +1,13 @@
-"""What a Pod belongs to, what it runs, and what it waits for."""
+"""Reads a Pod: its owners, its images, and the volumes that it waits for."""
 
 from __future__ import annotations
 
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
-from gitsync.health.images import is_same_image, parse_image
-from gitsync.health.reading import is_deleting, text
+from gitsync.health.fields import is_deleting, text
 from gitsync.model.kinds import CONFIG_MAP, SECRET
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
 
@@ -109,3 +109,30 @@ def has_ended(pod: Json) -> bool:
 def is_live(pod: Json) -> bool:
     """Neither on its way out nor a leftover, such as an evicted Pod."""
     return not is_deleting(pod) and not has_ended(pod)
+
+
+class Image(NamedTuple):
+    repository: str
+    tag: str
+    digest: str
+
+
+def parse_image(spelling: str) -> Image:
+    """Without the parts that a runtime adds by default."""
+    name, _, digest = spelling.partition("@")
+    folder, slash, last = name.rpartition("/")
+    base, _, tag = last.partition(":")
+    repository = f"{folder}{slash}{base}".removeprefix("index.docker.io/").removeprefix("docker.io/")
+    return Image(repository.removeprefix("library/"), tag or ("" if digest else "latest"), digest)
+
+
+def is_same_image(declared: str, reported: str, image_id: str) -> bool:
+    """Whether the runtime's name for an image is only another spelling of the declared one."""
+    if not reported or reported.startswith("sha256:"):
+        return True
+    wanted, running = parse_image(declared), parse_image(reported)
+    if wanted.digest and (running_digest := running.digest or image_id.partition("@")[2]):
+        return wanted.digest == running_digest or (wanted[:2] == running[:2] and not running.digest)
+    # CRI-O completes a short name with whichever registry had it.
+    is_same_repository = f"/{running.repository}".endswith(f"/{wanted.repository}")
+    return is_same_repository and (wanted.tag == running.tag or not (wanted.tag and running.tag))

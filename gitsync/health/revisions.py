@@ -8,6 +8,7 @@ import zlib
 from collections.abc import Sequence
 from typing import Any
 
+from gitsync.health.fields import condition, number, text
 from gitsync.health.pods import (
     DEPLOYMENT_HASH,
     ROLLOUT_HASH,
@@ -16,7 +17,6 @@ from gitsync.health.pods import (
     label,
     volume_config,
 )
-from gitsync.health.reading import condition, number, text
 from gitsync.model.objects import Json, dig
 
 CONTROLLER_HASH = "controller-revision-hash"

@@ -5,12 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
+from gitsync.health.fields import kind_of, text
 from gitsync.health.pods import CONTAINER_LISTS, MOUNTS, STATUS_LISTS, awaited_volumes, declared_images
-from gitsync.health.reading import kind_of, text
-from gitsync.health.resources import HPA_V1_CONDITIONS
 from gitsync.health.revisions import CHECKSUM, DAEMON_SET_GENERATION, REVISION_LABELS, checksum, template_of
-from gitsync.health.runs import KUEUE_QUEUE
-from gitsync.health.verdict import BY_STATUS, WITH_PODS
+from gitsync.health.rules import BY_STATUS, HPA_V1_CONDITIONS, WITH_PODS
+from gitsync.health.workloads import KUEUE_QUEUE
 from gitsync.model import kinds
 from gitsync.model.objects import GroupKind, Json, dicts, dig, with_value, without
 from gitsync.model.pod_templates import mounts_of

@@ -21,3 +21,8 @@ def salted_digest(value: Any, salt: bytes) -> str:
 
 def have_other_salts(first: str, second: str) -> bool:
     return bool(first and second) and first.partition("-")[0] != second.partition("-")[0]
+
+
+def content_part(object_digest: str) -> str:
+    """The part of an object's digest that stays the same when its file moves."""
+    return object_digest.partition(".")[0]

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from gitsync.model.objects import Json
-from gitsync.signals.news import Notice, Progress
+from gitsync.signals.transitions import CommitProgress, Notification
 
 _HEADLINES = {
     "failed": (":x:", "failed to sync"),
@@ -25,7 +25,7 @@ _LONGEST_SLACK_TEXT = 3000
 _LONGEST_GITHUB_DESCRIPTION = 140
 
 
-def slack_message(notice: Notice, environment: str | None, link: str | None) -> Json:
+def slack_message(notice: Notification, environment: str | None, link: str | None) -> Json:
     """Only our own words are markup. What Git or the cluster wrote can neither mention nor link."""
     name = _name(notice, environment)
     subject = f"<{_escaped(link.replace('|', '%7C'))}|{name}>" if link else name
@@ -43,7 +43,7 @@ def slack_message(notice: Notice, environment: str | None, link: str | None) -> 
     }
 
 
-def webhook_message(notice: Notice, environment: str | None, link: str | None) -> Json:
+def webhook_message(notice: Notification, environment: str | None, link: str | None) -> Json:
     summary, commit = notice.summary, notice.commit
     return {
         "id": str(uuid.uuid4()),
@@ -68,7 +68,7 @@ def webhook_message(notice: Notice, environment: str | None, link: str | None) -
     }
 
 
-def commit_status(app: str, progress: Progress, environment: str | None, link: str | None) -> Json:
+def commit_status(app: str, progress: CommitProgress, environment: str | None, link: str | None) -> Json:
     # GitHub refuses a description with a character of four bytes, such as an emoji.
     line = re.sub(r"[^\x00-\uffff]", "\ufffd", " ".join(progress.description.split()))
     return {
@@ -78,16 +78,16 @@ def commit_status(app: str, progress: Progress, environment: str | None, link: s
     } | ({"target_url": link} if link else {})
 
 
-def _name(notice: Notice, environment: str | None) -> str:
+def _name(notice: Notification, environment: str | None) -> str:
     return notice.summary.name + (f" ({environment})" if environment else "")
 
 
-def _predicate(notice: Notice) -> str:
+def _predicate(notice: Notification) -> str:
     pinned = notice.summary.pinned if notice.event == "rolledBack" else None
     return _HEADLINES[notice.event][1] + (f" to {pinned[:7]}" if pinned else "")
 
 
-def _commit_line(notice: Notice) -> str:
+def _commit_line(notice: Notification) -> str:
     if not notice.sha:
         return ""
     commit = notice.commit
@@ -95,7 +95,7 @@ def _commit_line(notice: Notice) -> str:
     return f"Commit {notice.sha[:7]}{about}"
 
 
-def _cause(notice: Notice) -> str:
+def _cause(notice: Notification) -> str:
     summary = notice.summary
     if notice.event == "failed":
         return _listed(summary.errors)

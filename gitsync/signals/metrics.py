@@ -25,7 +25,7 @@ from prometheus_client.metrics import MetricWrapperBase
 from prometheus_client.registry import Collector
 
 from gitsync.cluster import connection
-from gitsync.config.notify import ReceiverType
+from gitsync.config.sections import ReceiverType
 from gitsync.model.files import Commit
 from gitsync.model.report import Change, Verb
 from gitsync.model.status import AppSummary

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Patience:
+class DeliveryPolicy:
     """Times are in seconds."""
 
     call: float = 10.0
@@ -41,7 +41,9 @@ class Message:
 
 
 class Outbox:
-    def __init__(self, receiver: Receiver, patience: Patience, on_failure: Callable[[str], None]) -> None:
+    def __init__(
+        self, receiver: Receiver, patience: DeliveryPolicy, on_failure: Callable[[str], None]
+    ) -> None:
         self._receiver = receiver
         self._patience = patience
         self._on_failure = on_failure

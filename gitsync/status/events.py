@@ -11,7 +11,7 @@ from gitsync.config import AppSpec
 from gitsync.model.annotations import PAUSED
 from gitsync.model.report import Change
 from gitsync.model.status import AppSummary, ErrorStatus
-from gitsync.signals.hub import Signals
+from gitsync.signals.dispatcher import Signals
 from gitsync.store.store import State
 
 _MOST_EVENTS_WAITING = 50

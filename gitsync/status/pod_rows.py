@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 from typing import Any
 
+from gitsync.health.fields import text
 from gitsync.health.pods import MOUNTS, declared_images, running_images
-from gitsync.health.reading import text
-from gitsync.health.verdict import assess_pod
+from gitsync.health.rules import assess_pod
 from gitsync.model.health import severity
 from gitsync.model.objects import Json, Ref
 from gitsync.model.redact import REDACTOR, printable

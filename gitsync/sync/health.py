@@ -14,7 +14,7 @@ from gitsync.cluster.informers import InformerCache, Seen
 from gitsync.config import AppSpec
 from gitsync.health.checks import Checks
 from gitsync.health.pods import awaited_config
-from gitsync.health.verdict import assess
+from gitsync.health.rules import assess
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.durations import format_duration
 from gitsync.model.health import Verdict, severity

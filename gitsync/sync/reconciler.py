@@ -18,7 +18,7 @@ from gitsync.config import AppSpec
 from gitsync.gc.collector import Collector, OldCopy
 from gitsync.gc.rules import Terms
 from gitsync.health.checks import Checks
-from gitsync.health.verdict import assess
+from gitsync.health.rules import assess
 from gitsync.model import kinds
 from gitsync.model.controls import Rollback
 from gitsync.model.files import Snapshot

@@ -5,11 +5,10 @@ from __future__ import annotations
 from functools import cached_property, partial
 from typing import NamedTuple
 
-from gitsync.apply.declare import Declared, declare
+from gitsync.apply.declare import Declared, Scopes, declare
 from gitsync.apply.edits import find_edit
-from gitsync.apply.hashing.grants import Grants
+from gitsync.apply.hashing.copies import Grants
 from gitsync.apply.hashing.pinning import ConfigPinning
-from gitsync.apply.identify import Scopes
 from gitsync.cluster.client import version_of
 from gitsync.cluster.discovery import Catalog
 from gitsync.cluster.observer import Observer

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
-from gitsync.apply.identify import Scopes
+from gitsync.apply.declare import Scopes
 from gitsync.apps.lookups import Address, Lookup
 from gitsync.config import AppSpec, Settings
 from gitsync.model.files import Snapshot
@@ -16,7 +16,7 @@ from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, Redactor, printable
 from gitsync.model.status import AppSummary, ErrorStatus
 from gitsync.render.app import MissingPath
-from gitsync.signals.hub import Signals
+from gitsync.signals.dispatcher import Signals
 from gitsync.sources.lineage import LINEAGE_LENGTH
 from gitsync.sources.repository import Repository
 from gitsync.store.record import Record

@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Mapping
 from gitsync.apply.hashing.pinning import cleans_up_after_itself
 from gitsync.cluster.informers import InformerCache, Place
 from gitsync.config import AppSpec
-from gitsync.health.verdict import assess
+from gitsync.health.rules import assess
 from gitsync.model.kinds import JOB
 from gitsync.model.objects import Ref, dicts, dig, without
 from gitsync.model.pod_templates import pod_specs

@@ -2,9 +2,8 @@
 
 import pytest
 
-from gitsync.apply.declare import declare
+from gitsync.apply.declare import Scopes, declare
 from gitsync.apply.hashing.copies import choose_names, hash_config
-from gitsync.apply.identify import Scopes
 from gitsync.config import AppSpec, Settings
 from gitsync.model.kinds import CONFIG_MAP, DEPLOYMENT, SECRET
 from gitsync.model.objects import Manifest, Origin

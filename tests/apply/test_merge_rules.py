@@ -5,10 +5,10 @@ from decimal import Decimal
 import pytest
 
 from gitsync.apply.ssa.controller_values import keep_controller_values, with_shared_fields
+from gitsync.apply.ssa.dry_run import as_if_applied, entries_in_own_version
+from gitsync.apply.ssa.kubectl_compat import without_needless_repeats
 from gitsync.apply.ssa.managed_fields import with_entries, with_paths
-from gitsync.apply.ssa.one_way import keep_one_way_values, quantity
-from gitsync.apply.ssa.repeats import without_needless_repeats
-from gitsync.apply.ssa.versions import as_if_applied, entries_in_own_version
+from gitsync.apply.ssa.preserved import keep_irreversible_values, quantity
 from gitsync.model.objects import with_value
 from tests.support.manifests import annotated, container, deployment, obj, pvc, service, widget
 
@@ -163,8 +163,8 @@ def test_a_claim_is_lowered_only_to_retry_an_expansion(in_git, capacity, sent):
         return with_value(pvc(), ("spec", "resources", "requests", "storage"), size)
 
     live = claim("5Gi") | {"status": {"capacity": {"storage": capacity}}}
-    assert keep_one_way_values(claim(in_git), live, is_commit=True, may_replace=False)[0] == claim(sent)
-    assert keep_one_way_values(claim("2Gi"), live, is_commit=False, may_replace=False)[0] == claim("5Gi")
+    assert keep_irreversible_values(claim(in_git), live, is_commit=True, may_replace=False)[0] == claim(sent)
+    assert keep_irreversible_values(claim("2Gi"), live, is_commit=False, may_replace=False)[0] == claim("5Gi")
 
 
 def test_a_change_of_version_is_checked_with_the_items_that_others_added():

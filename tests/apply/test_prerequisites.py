@@ -2,8 +2,7 @@
 
 import pytest
 
-from gitsync.apply.declare import declare
-from gitsync.apply.identify import Scopes
+from gitsync.apply.declare import Scopes, declare
 from gitsync.apply.prerequisites import by_wave
 from gitsync.apply.steps import Step
 from gitsync.config import AppSpec, Settings

@@ -1,7 +1,7 @@
 """Objects and Pods as the controllers and the kubelet write them."""
 
+from gitsync.health.rules import assess
 from gitsync.health.trim import trim, trim_pod
-from gitsync.health.verdict import assess
 
 READY = {"ready": True, "state": {"running": {"startedAt": "2026-01-01T00:00:00Z"}}}
 UNREADY = {"ready": False, "state": {"running": {}}}

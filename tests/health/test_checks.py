@@ -100,5 +100,5 @@ def test_threads_get_their_own_answers():
 
 
 def test_cel_is_not_loaded_without_a_check():
-    program = "import sys, gitsync.health.verdict as v; v.Checks([]); print('celpy' in sys.modules)"
+    program = "import sys, gitsync.health.rules as v; v.Checks([]); print('celpy' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

@@ -3,7 +3,7 @@
 import logging
 from functools import partial
 
-from gitsync.signals import hub
+from gitsync.signals import dispatcher
 from tests.cli.conftest import gitsync  # noqa: F401
 from tests.support.manifests import config_map
 from tests.support.waiting import eventually
@@ -13,7 +13,7 @@ from tests.support.world import as_yaml
 def test_a_bad_commit_and_its_fix_are_each_told_once_across_a_restart(
     world, new_receiver, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(hub, "Patience", partial(hub.Patience, spacing=0, call=200))
+    monkeypatch.setattr(dispatcher, "DeliveryPolicy", partial(dispatcher.DeliveryPolicy, spacing=0, call=200))
     hook, github, stuck = new_receiver(), new_receiver(), new_receiver()
     stuck.answers.append("hang")
     (tmp_path / "token").write_text("a-github-token")

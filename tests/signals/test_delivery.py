@@ -14,8 +14,8 @@ from gitsync.config import Settings
 from gitsync.config.addresses import github_api_of
 from gitsync.model.redact import REDACTOR
 from gitsync.sandbox.certificates import new_certificates
-from gitsync.signals.hub import Signals
-from gitsync.signals.outbox import Patience
+from gitsync.signals.dispatcher import Signals
+from gitsync.signals.outbox import DeliveryPolicy
 from gitsync.signals.receivers import github_repository
 from tests.signals.receiver import SECRET_PATH
 from tests.signals.summaries import A, B, C, app, commit, degraded, failed, held, summary
@@ -32,7 +32,7 @@ def hub(caplog):
     with ExitStack() as stack:
 
         def start(**patience):
-            quick = Patience(**{"call": FOREVER, "spacing": 0, "first_retry": 0.01} | patience)
+            quick = DeliveryPolicy(**{"call": FOREVER, "spacing": 0, "first_retry": 0.01} | patience)
             signals = Signals(Settings(page_url=PAGE), quick)
             stack.callback(signals.close, 0)
             return signals

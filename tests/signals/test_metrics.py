@@ -13,7 +13,7 @@ from gitsync.cluster import connection
 from gitsync.config import Settings
 from gitsync.model.objects import Ref
 from gitsync.model.report import Change, Verb
-from gitsync.signals.hub import Signals
+from gitsync.signals.dispatcher import Signals
 from tests.signals.summaries import A, app, commit, failed, held, summary
 
 ROOT = Path(__file__).parents[2]

@@ -1,27 +1,29 @@
-"""Gives mounted ConfigMaps and Secrets immutable copies, and points pod templates at them. Pure."""
+"""Gives mounted ConfigMaps and Secrets hashed copies, and points pod templates at them. No I/O."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
-from gitsync.apply.declare import sealed
-from gitsync.apply.hashing.grants import Grants
+from gitsync.apply.declare import with_digest
 from gitsync.apply.hashing.names import content_of, hashed_name, suffixed_by_kustomize
 from gitsync.model import kinds
 from gitsync.model.annotations import APP_LABEL, COPY_OF, ORIGIN, OWNER, Policy
 from gitsync.model.desired import Desired, DesiredSet
-from gitsync.model.objects import Ref, dig
-from gitsync.model.pod_templates import with_config_names
+from gitsync.model.objects import Json, Ref, dicts, dig
+from gitsync.model.pod_templates import account_of, pod_specs, with_config_names
 from gitsync.model.record import Pin
 
 SERVICE_ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 _OUTDATED = "!"  # stored in records
 
+_SERVICE_ACCOUNTS = "system:serviceaccounts"
+
 
 @dataclass(frozen=True)
-class _Case:
+class _Candidate:
     config: Desired
     workloads: list[Desired]
     enabled: bool
@@ -36,7 +38,7 @@ def _has_no_data(config: Desired) -> bool:
     return not content_of(config.ref, config.body)
 
 
-_NOT_HASHED: tuple[tuple[str, Callable[[_Case], bool]], ...] = (
+_NOT_HASHED: tuple[tuple[str, Callable[[_Candidate], bool]], ...] = (
     ("hashing is off for this app", lambda case: not case.enabled),
     ("it opted out", lambda case: not case.config.policy.hash),
     ("it is a service-account token", lambda case: case.config.body.get("type") == SERVICE_ACCOUNT_TOKEN),
@@ -101,7 +103,7 @@ def choose_names(
     naming = Naming({}, {}, foreign_keys)
     for ref, workloads in mounted_by.items():
         config = declared[ref]
-        case = _Case(config, workloads, enabled, ref in paused, ref in foreign_keys, grants)
+        case = _Candidate(config, workloads, enabled, ref in paused, ref in foreign_keys, grants)
         if reason := next((reason for reason, holds in _NOT_HASHED if holds(case)), None):
             naming.reasons[ref] = reason
         elif suffixed_by_kustomize(ref, config.body):
@@ -124,17 +126,19 @@ def hash_config(
             body = with_config_names(workload.body, ref.namespace, names)
             needs = frozenset(need._replace(name=names.get(need, need.name)) for need in workload.needs)
             copies = tuple(sorted(names.items()))
-            desired[ref] = sealed(replace(workload, body=body, needs=needs, copies=copies, pin=pin), salt)
+            desired[ref] = with_digest(
+                replace(workload, body=body, needs=needs, copies=copies, pin=pin), salt
+            )
     for ref, name in naming.names.items():
         config = declared[ref]
         if name == ref.name:
             frozen = replace(
                 config, body={**config.body, "immutable": True}, collected=True, hashed_name=name
             )
-            desired[ref] = sealed(frozen, salt)
+            desired[ref] = with_digest(frozen, salt)
         elif ref in in_use:
             desired[ref] = replace(config, hashed_name=name)
-            desired[ref._replace(name=name)] = sealed(_copy(config, name), salt)
+            desired[ref._replace(name=name)] = with_digest(_copy(config, name), salt)
         else:
             desired[ref] = replace(config, not_hashed="what mounts it keeps its config until it next changes")
     for ref, reason in naming.reasons.items():
@@ -169,3 +173,53 @@ def _copy(config: Desired, name: str) -> Desired:
     body = {"apiVersion": "v1", "kind": ref.kind, "metadata": metadata, "immutable": True}
     body |= content_of(ref, config.body)
     return Desired(ref._replace(name=name), body, config.origin, Policy(), copy_of=ref.name, collected=True)
+
+
+class Grants:
+    def __init__(self, declared: DesiredSet) -> None:
+        # By user or group name: the namespace in which a rule holds ("" for all), and the rule.
+        self._rules: dict[str, list[tuple[str, Json]]] = defaultdict(list)
+        for ref, binding in declared.items():
+            if ref.group_kind not in kinds.BINDINGS:
+                continue
+            kind, name = (str(dig(binding.body, "roleRef", key)) for key in ("kind", "name"))
+            role = declared.get(Ref(ref.group, kind, ref.namespace if kind == kinds.ROLE.kind else "", name))
+            rules = [(ref.namespace, rule) for rule in dicts(role and role.body.get("rules"))]
+            for subject in dicts(binding.body.get("subjects")):
+                who = str(subject.get("name"))
+                if subject.get("kind") == kinds.SERVICE_ACCOUNT.kind:
+                    who = _user(subject.get("namespace") or ref.namespace, who)
+                self._rules[who] += rules
+
+    def may_update(self, workload: Desired, config: Ref) -> bool:
+        if not self._rules:
+            return False
+        namespace = config.namespace
+        accounts = (account_of(spec) for _, spec in pod_specs(workload.body))
+        names = [
+            _SERVICE_ACCOUNTS,
+            f"{_SERVICE_ACCOUNTS}:{namespace}",
+            *(_user(namespace, a) for a in accounts),
+        ]
+        return any(
+            scope in ("", namespace) and _allows_update(rule, config)
+            for name in names
+            for scope, rule in self._rules.get(name, ())
+        )
+
+
+def _user(namespace: str, account: str) -> str:
+    return f"system:serviceaccount:{namespace}:{account}"
+
+
+def _allows_update(rule: Json, config: Ref) -> bool:
+    return (
+        _lists(rule.get("apiGroups"), "", "*")
+        and _lists(rule.get("resources"), f"{config.kind.lower()}s", "*")
+        and _lists(rule.get("verbs"), "update", "patch", "*")
+        and (not rule.get("resourceNames") or _lists(rule["resourceNames"], config.name))
+    )
+
+
+def _lists(values: Any, *wanted: str) -> bool:
+    return isinstance(values, list) and any(value in values for value in wanted)

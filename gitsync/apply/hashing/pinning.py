@@ -9,19 +9,20 @@ from dataclasses import replace
 from functools import cache, cached_property, partial
 
 from gitsync.apply import jobs
-from gitsync.apply.admission import keeps_templates
-from gitsync.apply.declare import sealed
-from gitsync.apply.hashing.copies import Naming, choose_names, hash_config, is_outdated, outdated
-from gitsync.apply.hashing.grants import Grants
+from gitsync.apply.declare import with_digest
+from gitsync.apply.hashing.copies import Grants, Naming, choose_names, hash_config, is_outdated, outdated
 from gitsync.apply.hashing.names import content_of, stem, stem_of, suffixed_by_kustomize
 from gitsync.apply.other_apps import other_inventory
 from gitsync.apply.ssa.adoption import gives_up_fields
 from gitsync.apply.ssa.controller_values import keep_controller_values
-from gitsync.apply.ssa.dry_run import dry_run
-from gitsync.apply.ssa.live_values import keep_live_values
+from gitsync.apply.ssa.dry_run import dry_run, keeps_templates
 from gitsync.apply.ssa.managed_fields import entries_of, is_ours, paths_of
-from gitsync.apply.ssa.one_way import keep_one_way_values
-from gitsync.apply.ssa.random_values import with_settled_values, without_random_values
+from gitsync.apply.ssa.preserved import (
+    keep_irreversible_values,
+    keep_live_values,
+    keep_random_values,
+    without_random_values,
+)
 from gitsync.cluster.client import Cluster, ref_of, version_of
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.observer import Observer
@@ -111,8 +112,8 @@ class ConfigPinning:
     def _settled(self, item: Desired, previous: Desired | None) -> Desired:
         """Gives random fields the values that they already have."""
         live = self._live(item) if self._may_exist(item.ref) else None
-        body = with_settled_values(item.body, live or (previous or item).body, item.random_fields)
-        return sealed(replace(item, body=body), self._salt)
+        body = keep_random_values(item.body, live or (previous or item).body, item.random_fields)
+        return with_digest(replace(item, body=body), self._salt)
 
     def _has_foreign_keys(self, config: Desired) -> bool:
         """Decided on adoption, and again when Git changes the config."""
@@ -280,7 +281,7 @@ def _as_running(workload: Desired, live: Json, is_copy: Callable[[Ref], bool]) -
     renamed = replace(workload, body=with_config_names(workload.body, namespace, names))
     body, _ = keep_live_values(renamed, live, lambda: False)
     body, _ = keep_controller_values(body, live, is_commit=False)
-    body, _ = keep_one_way_values(body, live, is_commit=False, may_replace=bool(workload.policy.replace))
+    body, _ = keep_irreversible_values(body, live, is_commit=False, may_replace=bool(workload.policy.replace))
     return names, body
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from itertools import takewhile
 
 from gitsync.apply.ssa.immutable import is_immutable_in_spec
+from gitsync.apply.ssa.kubectl_compat import REPEATS_MANAGER, entry_holding_repeats, repeated_paths
 from gitsync.apply.ssa.managed_fields import (
     UNKNOWN_MANAGER,
     Owned,
@@ -19,7 +20,6 @@ from gitsync.apply.ssa.managed_fields import (
     with_paths,
     without_paths,
 )
-from gitsync.apply.ssa.repeats import REPEATS_MANAGER, entry_holding_repeats, repeated_paths
 from gitsync.model.annotations import POLICY_KEYS
 from gitsync.model.kinds import SECRET
 from gitsync.model.live import MANAGER

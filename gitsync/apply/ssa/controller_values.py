@@ -15,11 +15,10 @@ from typing import Any, NamedTuple
 from gitsync.apply.ssa.adoption import is_by_hand, is_controller
 from gitsync.apply.ssa.controller_rules import RULES, SCALERS, Controller, Rule, Scaler
 from gitsync.apply.ssa.managed_fields import declares, entries_of
-from gitsync.apply.ssa.pairing import Place, describe, identified, is_paired, rewritten
 from gitsync.model import kinds
 from gitsync.model.annotations import SHARED_FIELDS
 from gitsync.model.digests import digest
-from gitsync.model.field_paths import FieldPath, parse_path
+from gitsync.model.field_paths import FieldPath, Place, describe, identified, is_paired, parse_path, rewritten
 from gitsync.model.live import MANAGER
 from gitsync.model.objects import GroupKind, Json, dig, group_kind_of, with_value, without
 

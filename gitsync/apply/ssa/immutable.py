@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from gitsync.apply.ssa.nulls import dropping_refused_nulls
+from gitsync.apply.ssa.kubectl_compat import dropping_refused_nulls
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds

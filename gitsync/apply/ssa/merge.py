@@ -6,9 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache
 from typing import Literal, NamedTuple
 
-from gitsync.apply.hashing.ignored_mounts import with_current_config
 from gitsync.apply.jobs import dry_run_update
-from gitsync.apply.ssa import immutable, repeats
+from gitsync.apply.ssa import immutable, kubectl_compat
 from gitsync.apply.ssa.adoption import Takeover, take_over
 from gitsync.apply.ssa.controller_values import (
     KeptField,
@@ -17,11 +16,16 @@ from gitsync.apply.ssa.controller_values import (
     with_shared_fields,
 )
 from gitsync.apply.ssa.drift import Drift, describe_extras, find_drift, is_same_but_for_status
-from gitsync.apply.ssa.dry_run import DryRun, as_sent, create, dry_run, strategy_patch
-from gitsync.apply.ssa.live_values import ScaleKey, autoscaler_target, keep_live_values, scale_key
+from gitsync.apply.ssa.dry_run import DryRun, as_sent, create, dry_run, patch_between, strategy_patch
 from gitsync.apply.ssa.managed_fields import entries_of, with_entries
-from gitsync.apply.ssa.one_way import keep_one_way_values
-from gitsync.apply.ssa.patches import patch_between
+from gitsync.apply.ssa.preserved import (
+    ScaleKey,
+    autoscaler_target,
+    keep_irreversible_values,
+    keep_live_values,
+    scale_key,
+    with_current_config,
+)
 from gitsync.apply.steps import PAUSED_NOTE, Step
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.deletion import Deleter
@@ -116,7 +120,7 @@ class Merger:
         if ref.group_kind == kinds.JOB and write.verb != "updated":
             self._wait_for_old_pods(step, (live or step.entry or Entry()).uid)
         if live and write.verb != "replaced":
-            reply = self._cluster.apply(ref, repeats.without_repeated_keys(body), metadata_only=True)
+            reply = self._cluster.apply(ref, kubectl_compat.without_repeated_keys(body), metadata_only=True)
         else:
             reply = create(self._cluster, ref, body, metadata_only=True)
         return _unmatched_if_noted(self._cluster.live(ref, reply), write.note)
@@ -144,7 +148,7 @@ class Merger:
                 raise
             # What others left can make a valid manifest merge into an invalid object, and it is about to go.
             body, result = immutable.check_as_new(self._cluster, ref, body, live), live
-            completed = repeats.with_repeats_of(body, live)
+            completed = kubectl_compat.with_repeats_of(body, live)
             trial = DryRun(body, completed, needs_patch=completed != live)
         else:
             body, result = trial.body, trial.result
@@ -182,7 +186,7 @@ class Merger:
         body = with_current_config(self._cluster, desired, step.entry, body, live)
         is_commit = step.changed_in_git and not adopting
         body, kept = keep_controller_values(body, live, is_commit=is_commit)
-        sized, remarks = keep_one_way_values(
+        sized, remarks = keep_irreversible_values(
             body, live, is_commit=is_commit, may_replace=bool(desired.policy.replace)
         )
         guarded = guarded or bool(kept) or sized != body

@@ -1,20 +1,25 @@
-"""One reading of the kubeconfig, with its credential and its pool of connections."""
+"""What a request needs from the kubeconfig: a connection pool, a credential and impersonation headers."""
 
 from __future__ import annotations
 
 import ipaddress
 import ssl
 import threading
+import time
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
+from urllib.parse import quote
 
 from urllib3.exceptions import LocationValueError
 from urllib3.util import create_urllib3_context, parse_url
 
-from gitsync.cluster.auth.credential_cache import CredentialCache
-from gitsync.cluster.auth.credential_sources import source_for
+from gitsync.cluster.auth.credential_cache import CredentialCache, source_for
 from gitsync.cluster.auth.credentials import Credential, load_key_pair
 from gitsync.cluster.auth.kubeconfig import KubeContext
+from gitsync.cluster.auth.kubeconfig_format import Impersonation
+from gitsync.cluster.errors import ApiError
+from gitsync.model.objects import Json, dig
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import without_credentials
 
@@ -23,8 +28,13 @@ if TYPE_CHECKING:  # the library takes a third of a command's start, and many ne
 
 _POOL_SIZE = 64
 
+ACCESS_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+_SECONDS_TO_TRUST_A_REVIEW = 10.0
 
-class Session:
+Headers = list[tuple[str, str]]
+
+
+class KubeSession:
     def __init__(self, context: KubeContext) -> None:
         """Raises Failure where the server's address, proxy or authority is unusable. Runs no plugin."""
         self.context = context
@@ -42,7 +52,7 @@ class Session:
             message = f"cannot use the kubeconfig's cluster at {self.host}: {cause}"
             raise Failure(Problem(message, "check it with `kubectl config view`")) from None
 
-    def is_same_as(self, other: Session) -> bool:
+    def is_same_as(self, other: KubeSession) -> bool:
         return (self.context, self._authority) == (other.context, other._authority)
 
     def client_for(self, credential: Credential) -> ApiClient:
@@ -92,3 +102,43 @@ def _is_loopback(host: str) -> bool:
     with suppress(ValueError):
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     return host == "localhost"
+
+
+class Impersonator:
+    """Kubernetes does not chain impersonation: it checks only the rights of the user who logged in.
+
+    So an account replaces the `as` user only after the server has said that this user may impersonate it.
+    """
+
+    def __init__(self, base: Impersonation, review: Callable[[Json], Json]) -> None:
+        """`review` posts an access review as the `as` user."""
+        self._base = base
+        self._review = review
+        self._allowed_until: dict[str, float] = {}
+
+    def headers(self, account: str | None) -> Headers:
+        """`account` is a ServiceAccount's user name. Raises a 403 where it may not be impersonated."""
+        if not account or account == self._base.name:
+            return _headers(self._base)
+        if self._base.name and time.monotonic() >= self._allowed_until.get(account, 0):
+            self._require_right(account)
+            self._allowed_until[account] = time.monotonic() + _SECONDS_TO_TRUST_A_REVIEW
+        return [("Impersonate-User", account)]
+
+    def _require_right(self, account: str) -> None:
+        *_, namespace, name = account.split(":")
+        right = {"verb": "impersonate", "resource": "serviceaccounts", "namespace": namespace, "name": name}
+        body = {"apiVersion": "authorization.k8s.io/v1", "kind": "SelfSubjectAccessReview"}
+        if not dig(self._review(body | {"spec": {"resourceAttributes": right}}), "status", "allowed"):
+            user = f"the kubeconfig acts as {self._base.name}"
+            raise ApiError(403, f"{user}, who may not impersonate the ServiceAccount {namespace}/{name}")
+
+
+def _headers(user: Impersonation) -> Headers:
+    fields = [
+        *((key, value) for key, value in (("User", user.name), ("Uid", user.uid)) if value),
+        *(("Group", group) for group in user.groups),
+        *((f"Extra-{quote(key, safe='')}", value) for key, values in user.extra.items() for value in values),
+    ]
+    # Python writes headers as Latin-1, and the server reads them as UTF-8.
+    return [(f"Impersonate-{key}", value.encode().decode("latin-1")) for key, value in fields]

@@ -29,17 +29,17 @@ _EXCUSES: tuple[tuple[str, Collection[GroupKind]], ...] = (
 _EXCLUSIVE_FIELDS = ("nodePort", "healthCheckNodePort", "clusterIP", "loadBalancerIP", "host")
 
 
-def is_excused(error: ApiError, changing: Collection[GroupKind]) -> bool:
+def may_be_fixed_by(error: ApiError, changing: Collection[GroupKind]) -> bool:
     return any(
         re.search(pattern, error.message) and any(kind in changing for kind in lifted_by)
         for pattern, lifted_by in _EXCUSES
     )
 
 
-def cannot_be_judged(error: ApiError, changing: Collection[GroupKind]) -> bool:
+def is_inconclusive(error: ApiError, changing: Collection[GroupKind]) -> bool:
     """Then the write is the check, and the object holds up no other."""
     not_up = webhook_is_down(error.message) or error.status == 503 or (error.transient and error.status < 408)
-    return not_up or is_excused(error, changing)
+    return not_up or may_be_fixed_by(error, changing)
 
 
 def explain(error: ApiError, desired: Desired, cluster: Cluster, leaving: Collection[Ref]) -> Problem:

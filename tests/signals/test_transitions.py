@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitsync.signals.news import CALM, News, Notice, Progress
+from gitsync.signals.transitions import STABLE_SECONDS, CommitProgress, Notification, TransitionTracker
 from tests.signals.summaries import A, B, C, degraded, failed, held, summary
 
 WELL = summary()
@@ -12,18 +12,20 @@ ROLLED_BACK = summary("RolledBack", target=B, pinned=A, message="it was Degraded
 
 def after(recorded):
     """As a new process finds the app, before it has heard from Git."""
-    news = News()
+    news = TransitionTracker()
     news.see(STARTING[0], recorded)
     assert news.due(0) == []
     return news
 
 
-def told(news, *summaries, now=0, kind=Notice):
+def told(news, *summaries, now=0, kind=Notification):
     items = []
     for each in summaries:
         news.see(each, None)
         items += news.due(now)
-    words = ((item.event if kind is Notice else item.stage, item.sha) for item in items if type(item) is kind)
+    words = (
+        (item.event if kind is Notification else item.stage, item.sha) for item in items if type(item) is kind
+    )
     return [f"{word} {sha and sha[0]}" for word, sha in words]
 
 
@@ -58,7 +60,7 @@ def test_each_trouble_is_told_once_and_then_its_end(summaries, expected):
 
 
 @pytest.mark.parametrize("state", [failed(), degraded(B), held(), ROLLED_BACK, summary(target=B)])
-@pytest.mark.parametrize("kind", [Notice, Progress])
+@pytest.mark.parametrize("kind", [Notification, CommitProgress])
 def test_a_restart_repeats_nothing(state, kind):
     assert (
         told(after(state), *STARTING, state.model_copy(update={"health": "Progressing"}), state, kind=kind)
@@ -73,9 +75,9 @@ def test_the_end_of_a_trouble_is_told_by_whoever_sees_it():
 def test_an_app_that_flaps_has_recovered_only_once_it_stays_well():
     news = after(WELL)
     assert told(news, *[degraded(), WELL] * 20) == ["degraded a", "recovered a", "degraded a"]
-    assert told(news, degraded(), WELL, now=CALM - 1) == []
-    assert news.due(CALM + 1) == []
-    recovery, status = news.due(2 * CALM)
+    assert told(news, degraded(), WELL, now=STABLE_SECONDS - 1) == []
+    assert news.due(STABLE_SECONDS + 1) == []
+    recovery, status = news.due(2 * STABLE_SECONDS)
     assert (recovery.event, recovery.ends, status.stage) == ("recovered", ("degraded",), "success")
 
 
@@ -112,8 +114,8 @@ def test_a_rollback_is_no_deployment():
     ],
 )
 def test_a_commit_status_follows_the_commit(summaries, expected):
-    assert ", ".join(told(after(WELL), *summaries, kind=Progress)) == expected
+    assert ", ".join(told(after(WELL), *summaries, kind=CommitProgress)) == expected
 
 
 def test_a_commit_that_was_only_scaling_when_recorded_is_not_called_superseded():
-    assert told(after(progressing(A)), summary(target=B), kind=Progress) == ["success b"]
+    assert told(after(progressing(A)), summary(target=B), kind=CommitProgress) == ["success b"]

@@ -6,17 +6,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from gitsync.config.notify import Event
+from gitsync.config.sections import Event
 from gitsync.model.status import AppSummary, CommitStatus
 
-CALM = 600.0  # seconds for which an app that flaps must stay well to count as recovered
+STABLE_SECONDS = 600.0  # seconds for which an app that flaps must stay well to count as recovered
 _FLAPPING: frozenset[Event] = frozenset(("failed", "degraded"))
 _COMPARED_LENGTH = 500  # the record keeps only the start of a long error
 
 Stage = Literal["pending", "success", "failure", "error"]
 
 
-class Notice(NamedTuple):
+class Notification(NamedTuple):
     event: Event
     summary: AppSummary
     sha: str | None  # the commit that it is about
@@ -24,7 +24,7 @@ class Notice(NamedTuple):
     ends: tuple[Event, ...] = ()  # the troubles that a recovery is from
 
 
-class Progress(NamedTuple):
+class CommitProgress(NamedTuple):
     """How far a commit has got, in the words of a commit status."""
 
     sha: str
@@ -39,7 +39,7 @@ class _Trouble:
     has_paused: bool = False  # it has been seen to be absent since
 
 
-class News:
+class TransitionTracker:
     """Follows one app's summaries. What was so before the first of them has been told by someone else."""
 
     def __init__(self) -> None:
@@ -50,7 +50,7 @@ class News:
         self._well_since: float | None = None
         self._applied: CommitStatus | None = None
         self._deploying: CommitStatus | None = None
-        self._progress: Progress | None = None
+        self._progress: CommitProgress | None = None
         self._is_pending = False  # for certain, which the record cannot tell of a commit that is applied
 
     def see(self, summary: AppSummary, before: AppSummary | None) -> None:
@@ -64,7 +64,7 @@ class News:
     def applied(self, commit: CommitStatus) -> None:
         self._applied = commit
 
-    def due(self, now: float) -> list[Notice | Progress]:
+    def due(self, now: float) -> list[Notification | CommitProgress]:
         """What has not been told yet. Time alone can make a recovery due."""
         summary = self._summary
         if summary is None:
@@ -76,7 +76,7 @@ class News:
             *self._progressed(summary),
         ]
 
-    def _new_troubles(self, summary: AppSummary, now: float) -> Iterator[Notice]:
+    def _new_troubles(self, summary: AppSummary, now: float) -> Iterator[Notification]:
         present = dict(_troubles(summary))
         for event, trouble in self._troubles.items():
             trouble.has_paused |= event not in present and _would_show(event, summary)
@@ -88,23 +88,23 @@ class News:
             self._troubles[event] = _Trouble(summary.target, cause)
             if self._recovery and event in _FLAPPING:
                 target, time = self._recovery
-                if target == summary.target and now - time < CALM:
+                if target == summary.target and now - time < STABLE_SECONDS:
                     self._flaps_at = target
             yield _notice(event, summary, _running(summary) if event == "degraded" else summary.target)
 
-    def _recovered(self, summary: AppSummary, now: float) -> Iterator[Notice]:
+    def _recovered(self, summary: AppSummary, now: float) -> Iterator[Notification]:
         if not _is_well(summary):
             self._well_since = None
             return
         if self._well_since is None:
             self._well_since = now
-        may_relapse = self._flaps_at == summary.target and now - self._well_since < CALM
+        may_relapse = self._flaps_at == summary.target and now - self._well_since < STABLE_SECONDS
         if self._troubles and not may_relapse:
             ends, self._troubles = tuple(self._troubles), {}
             self._recovery, self._flaps_at = (summary.target, now), None
             yield _notice("recovered", summary, summary.target)._replace(ends=ends)
 
-    def _deployed(self, summary: AppSummary) -> Iterator[Notice]:
+    def _deployed(self, summary: AppSummary) -> Iterator[Notification]:
         # The summary that shows a commit applied may come before or after the word of it.
         if self._applied and self._applied.sha == summary.revision:
             self._deploying, self._applied = self._applied, None
@@ -112,9 +112,9 @@ class News:
             self._deploying = None
         if self._deploying and _is_well(summary):
             commit, self._deploying = self._deploying, None
-            yield Notice("deployed", summary, commit.sha, commit)
+            yield Notification("deployed", summary, commit.sha, commit)
 
-    def _progressed(self, summary: AppSummary) -> Iterator[Progress]:
+    def _progressed(self, summary: AppSummary) -> Iterator[CommitProgress]:
         last, new = self._progress, _progress(summary)
         if new is None or (new.stage == "success" and self._troubles):
             return
@@ -124,7 +124,7 @@ class News:
             if (new.stage in ("pending", last.stage)) and not is_newly_held:
                 return
         elif last and self._is_pending:
-            yield Progress(last.sha, "error", f"Superseded by {new.sha[:7]} before it was healthy")
+            yield CommitProgress(last.sha, "error", f"Superseded by {new.sha[:7]} before it was healthy")
         self._progress, self._is_pending = new, new.stage == "pending"
         yield new
 
@@ -168,15 +168,15 @@ def _running(summary: AppSummary) -> str | None:
     return summary.revision or summary.target
 
 
-def _notice(event: Event, summary: AppSummary, sha: str | None) -> Notice:
+def _notice(event: Event, summary: AppSummary, sha: str | None) -> Notification:
     commits = summary.target_commit, summary.revision_commit
-    return Notice(event, summary, sha, next((c for c in commits if c and c.sha == sha), None))
+    return Notification(event, summary, sha, next((c for c in commits if c and c.sha == sha), None))
 
 
-def _progress(summary: AppSummary) -> Progress | None:
-    def at(stage: Stage, state: str, detail: object = None) -> Progress | None:
+def _progress(summary: AppSummary) -> CommitProgress | None:
+    def at(stage: Stage, state: str, detail: object = None) -> CommitProgress | None:
         description = f"{state}: {detail}" if detail else state
-        return Progress(summary.target, stage, description) if summary.target else None
+        return CommitProgress(summary.target, stage, description) if summary.target else None
 
     match summary.sync:
         case "Orphaned":
