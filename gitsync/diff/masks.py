@@ -19,7 +19,7 @@ from gitsync.model import kinds
 from gitsync.model.desired import Desired
 from gitsync.model.field_paths import FieldPath, Item, picks
 from gitsync.model.masking import KEYS, KeyPath, Masking, as_text, child_path
-from gitsync.model.objects import Json
+from gitsync.model.objects import Json, leaves
 from gitsync.model.problems import Problem
 from gitsync.model.redact import (
     CREDENTIAL,
@@ -30,7 +30,6 @@ from gitsync.model.redact import (
     resembles_secret,
     secret_values,
 )
-from gitsync.render.parsing import leaves
 
 _IDENTITY = frozenset({("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")})
 _PUBLIC_IN_SECRETS = ("metadata", "type", "immutable")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -117,3 +118,15 @@ def without(body: Json, *path: str) -> Json:
     if not rest:
         return {name: value for name, value in body.items() if name != key}
     return {**body, key: without(body[key], *rest)} if isinstance(body.get(key), dict) else body
+
+
+def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """Each scalar, with the nearest key above it."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from leaves(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, key)
+    else:
+        yield key, value

@@ -1,11 +1,12 @@
-"""An app's path in a commit, as manifests."""
+"""Renders an app's path in a commit into manifests, and reuses the result while no input changes."""
 
 from __future__ import annotations
 
 import posixpath
 import time
+from collections.abc import Mapping
 from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gitsync.config import AppSpec, Settings
@@ -14,26 +15,50 @@ from gitsync.model.masking import Masking
 from gitsync.model.objects import Rendered
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR, Redactor
-from gitsync.render.context import Context, RemoteBaseOpener
+from gitsync.render.context import Capabilities, Context, LazyCapabilities, RemoteBaseOpener
+from gitsync.render.errors import BuildError
+from gitsync.render.files.paths import NotFound, PathLookups, Paths, Unresolved
+from gitsync.render.files.plain import PlainReader
+from gitsync.render.files.unused import UnusedFiles, Usage
 from gitsync.render.finish import Finisher
-from gitsync.render.inputs import Cluster, Inputs
-from gitsync.render.job import Job
+from gitsync.render.helm.output import pair_renders
 from gitsync.render.masking.comparison import Decoys
-from gitsync.render.masking.errors import shown_error
+from gitsync.render.masking.errors import masked_error
 from gitsync.render.masking.objects import SecretTracer, names_in
-from gitsync.render.paths import NotFound, Paths, Unresolved
 from gitsync.render.pipeline import build
-from gitsync.render.plain import PlainReader
 from gitsync.render.remote.hosts import AllowedHosts
 from gitsync.render.sops.decryptor import Decryptor, Plaintexts
-from gitsync.render.tools.messages import BuildError
-from gitsync.render.tools.workshop import STOPPED, Workshop
-from gitsync.render.twins import with_twins
-from gitsync.render.unused import UnusedFiles, Usage
+from gitsync.render.state import RenderState
 from gitsync.render.variables import Variables
+from gitsync.render.workspace import STOPPED, Workspace
 from gitsync.runtime.process import ProcessRunner
 
+# A remote branch or a version range can move with no commit here.
+_UNPINNED_SECONDS = 300
 TOOL_TIMEOUT = 120.0
+
+
+@dataclass(frozen=True)
+class Inputs:
+    lookups: PathLookups
+    substituted: bool
+    variables: Mapping[str, str | None]  # those that were used, GITSYNC_COMMIT among them
+    used_cluster: bool
+    capabilities: Capabilities | None
+    unpinned_at: tuple[str, float] | None  # the commit and the time
+
+    def still_hold(self, paths: Paths, context: Context, cluster: LazyCapabilities) -> bool:
+        if self.unpinned_at:
+            commit, then = self.unpinned_at
+            if commit != context.commit or time.monotonic() - then > _UNPINNED_SECONDS:
+                return False
+        variables = Variables(context)
+        return (
+            self.substituted == variables.enabled
+            and variables.are(self.variables)
+            and paths.agrees_with(self.lookups)
+            and (not self.used_cluster or self.capabilities == cluster.capabilities())
+        )
 
 
 class MissingPath(Failure):
@@ -76,10 +101,10 @@ class Renderer:
     def render(self, tree: Tree, context: Context) -> Rendered:
         """The very same object as last time, if no input has changed since. Raises Failure."""
         self._check_open()
-        paths, cluster = Paths(tree), Cluster(context.capabilities)
+        paths, cluster = Paths(tree), LazyCapabilities(context.capabilities)
         if not (self._last and self._last.inputs.still_hold(paths, context, cluster)):
-            with closing(self._new_workshop()) as workshop:
-                self._last = self._render(paths, context, cluster, workshop)
+            with closing(self._new_workspace()) as workspace:
+                self._last = self._render(paths, context, cluster, workspace)
             self._result = None
         rendered = self._last.rendered
         skipped = tuple(sorted({*rendered.skipped, *self._unused.among(paths, self._last.usage)}))
@@ -95,44 +120,48 @@ class Renderer:
         if self._processes.is_closed:
             raise Failure(STOPPED)
 
-    def _new_workshop(self) -> Workshop:
+    def _new_workspace(self) -> Workspace:
         output_bytes = self._settings.limits.app_bytes
-        return Workshop(self._processes, timeout=self._tool_timeout, output_bytes=output_bytes)
+        return Workspace(self._processes, timeout=self._tool_timeout, output_bytes=output_bytes)
 
-    def _render(self, paths: Paths, context: Context, cluster: Cluster, workshop: Workshop) -> _Render:
-        sops = Decryptor(workshop, self._plaintexts, AllowedHosts.of(self._app), self._settings.limits)
-        job = Job(self._app, self._settings, paths, workshop, sops, self._open_remote_base)
+    def _render(
+        self, paths: Paths, context: Context, cluster: LazyCapabilities, workspace: Workspace
+    ) -> _Render:
+        sops = Decryptor(workspace, self._plaintexts, AllowedHosts.of(self._app), self._settings.limits)
+        state = RenderState(self._app, self._settings, paths, workspace, sops, self._open_remote_base)
         variables = Variables(context)
         start = _resolve(paths, self._app.path)
         try:
-            renders = build(job, start, self._plain, cluster)
+            renders = build(state, start, self._plain, cluster)
         except BuildError as error:
-            decoys = self._with_decoys(job, start, cluster, checks_schemas="schema" in error.cause)
-            raise Failure(shown_error(job, error, decoys)) from None
-        manifests = with_twins(*self._finisher.finish(job, renders, variables))
-        masking = self._tracer.masking(job, renders[0], self._with_decoys(job, start, cluster))
+            decoys = self._with_decoys(state, start, cluster, checks_schemas="schema" in error.cause)
+            raise Failure(masked_error(state, error, decoys)) from None
+        manifests = pair_renders(*self._finisher.finish(state, renders, variables))
+        masking = self._tracer.masking(state, renders[0], self._with_decoys(state, start, cluster))
         names = {self._app.name, self._app.namespace, *names_in(manifests)}
         inputs = Inputs(
-            seen=paths.seen,
+            lookups=paths.lookups,
             substituted=variables.enabled,
             variables=variables.used,
             used_cluster=cluster.was_needed,
             capabilities=cluster.capabilities() if cluster.was_needed else None,
-            floating_at=(context.commit, time.monotonic()) if job.floats else None,
+            unpinned_at=(context.commit, time.monotonic()) if state.has_unpinned_input else None,
         )
         masking |= Masking(public=frozenset(names))
         rendered = Rendered(
-            tuple(manifests), tuple(job.skipped), sops.settle(), masking, job.unknown_api, job.helm_mode
+            tuple(manifests), tuple(state.skipped), sops.settle(), masking, state.unknown_api, state.helm_mode
         )
         folder = posixpath.dirname(start) if paths.file(start) else start
-        return _Render(inputs, rendered, Usage(folder, job.tool_folders, paths.seen.contents))
+        return _Render(inputs, rendered, Usage(folder, state.tool_folders, paths.lookups.contents))
 
-    def _with_decoys(self, job: Job, start: str, cluster: Cluster, *, checks_schemas: bool = False) -> Decoys:
+    def _with_decoys(
+        self, state: RenderState, start: str, cluster: LazyCapabilities, *, checks_schemas: bool = False
+    ) -> Decoys:
         """Renders again with other values in place of the decrypted ones, to show what depends on those."""
-        if not job.sops.secrets:
-            return Decoys(secrets=job.secret_inputs)
-        with closing(self._new_workshop()) as workshop:
-            other = job.with_decoys(workshop, checks_schemas=checks_schemas)
+        if not state.sops.secrets:
+            return Decoys(secrets=state.secret_inputs)
+        with closing(self._new_workspace()) as workspace:
+            other = state.with_decoys(workspace, checks_schemas=checks_schemas)
             manifests, cause = [], ""
             try:
                 manifests = build(other, start, self._plain, cluster)[0]

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol
 
@@ -31,3 +31,19 @@ class Context:
     variables: Mapping[str, str] | None = field(default=None, repr=False)  # None means no substitution
     capabilities: Callable[[], Capabilities] | None = None  # None means no cluster, so Helm's defaults
     keep_unset: bool = False  # a variable with no value stays as it is written
+
+
+class LazyCapabilities:
+    """Asks for the capabilities at most once, and only if a chart needs them."""
+
+    def __init__(self, ask: Callable[[], Capabilities] | None) -> None:
+        self._ask = ask
+        self._answer: Capabilities | None = None
+        self.was_needed = False
+
+    def capabilities(self) -> Capabilities | None:
+        if self._ask and not self.was_needed:
+            found = self._ask()
+            self._answer = replace(found, api_versions=tuple(sorted(set(found.api_versions))))
+        self.was_needed = True
+        return self._answer

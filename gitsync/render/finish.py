@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from gitsync.model.kinds import SECRET
 from gitsync.model.objects import Json, Manifest, Origin, group_kind_of, with_value
 from gitsync.model.problems import Problem
-from gitsync.render.job import Job
-from gitsync.render.refusals import MOST_PROBLEMS, failure
+from gitsync.render.errors import MOST_PROBLEMS, failure
 from gitsync.render.sops.formats import holds_ciphertext
+from gitsync.render.state import RenderState
 from gitsync.render.variables import COMMIT, Substitution, Variables
 
 _SECRET_KEY = re.compile(r"[-._a-zA-Z0-9]+")
@@ -38,25 +38,25 @@ class Finisher:
         self._varying: dict[int, _Finished] = {}
 
     def finish(
-        self, job: Job, renders: Sequence[Sequence[Manifest]], variables: Variables
+        self, state: RenderState, renders: Sequence[Sequence[Manifest]], variables: Variables
     ) -> list[list[Manifest]]:
         fixed: dict[int, Manifest] = {}
         varying: dict[int, _Finished] = {}
-        mistakes = _Mistakes(job)
+        mistakes = _Mistakes(state)
 
         def finish_one(manifest: Manifest) -> Manifest:
             last = self._varying.get(id(manifest))
             if last and last.substituted == variables.enabled and variables.are(last.used):
                 finished = last
             else:
-                finished = self._finish(manifest, variables, mistakes, job.limits.app_bytes)
+                finished = self._finish(manifest, variables, mistakes, state.limits.app_bytes)
             if finished.has_references:
                 varying[id(manifest)] = finished
                 variables.used.update(finished.used)
-                job.count(finished.added_bytes, manifest.origin.file)
-                job.substituted.update(finished.changed)
-                secrets = job.sops.secrets
-                job.sops.add_secrets([new for old, new in finished.changed.items() if old in secrets])
+                state.count(finished.added_bytes, manifest.origin.file)
+                state.substituted.update(finished.changed)
+                secrets = state.sops.secrets
+                state.sops.add_secrets([new for old, new in finished.changed.items() if old in secrets])
             if len(mistakes.problems) > MOST_PROBLEMS:
                 raise failure(list(mistakes.problems))
             return finished.result
@@ -96,8 +96,8 @@ class Finisher:
 
 
 class _Mistakes:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, state: RenderState) -> None:
+        self._state = state
         self._texts: dict[str, str] | None = None
         self.problems: dict[Problem, None] = {}  # a chart's second render repeats them
 
@@ -115,7 +115,7 @@ class _Mistakes:
 
     def check_secret_keys(self, body: Json, origin: Origin) -> None:
         """`pw: x` in an env file, or `{pw:x}` in YAML, makes the value part of a key, and keys are shown."""
-        if group_kind_of(body) != SECRET or self._job.sops.is_keyless:
+        if group_kind_of(body) != SECRET or self._state.sops.is_keyless:
             return
         maps = (values for name in ("data", "stringData") if isinstance(values := body.get(name), dict))
         if not all(_SECRET_KEY.fullmatch(key) or "${" in key for values in maps for key in values):
@@ -129,7 +129,7 @@ class _Mistakes:
 
     def _unset(self, name: str, origin: Origin) -> None:
         reference = f"${{{name}}}"
-        if any(reference in secret for secret in self._job.sops.secrets):
+        if any(reference in secret for secret in self._state.sops.secrets):
             message = "an encrypted value names a variable that is not set"
             self._add(origin, message, 'set it, or annotate the object with gitsync.io/substitute: "false"')
             return
@@ -140,8 +140,8 @@ class _Mistakes:
     def _places(self, reference: str, origin: Origin) -> Iterator[Origin]:
         """Where it is written: in the object's own file, or else in a patch or a values file."""
         if self._texts is None:
-            paths = self._job.paths
-            contents = paths.read(paths.files_read(self._job.limits.file_bytes))
+            paths = self._state.paths
+            contents = paths.read(paths.files_read(self._state.limits.file_bytes))
             self._texts = {f.path: blob.decode(errors="replace") for f, blob in contents if b"${" in blob}
         written = re.compile(rf"(?<!\$){re.escape(reference)}")
         for file, first in (origin, *((file, 1) for file in self._texts)):

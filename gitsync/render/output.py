@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from gitsync.model.objects import Json
-from gitsync.render import scalars
+from gitsync.render.parse import scalars
 
 _UNFOLDED = -1
 # YAML takes these for line breaks, and only an escape keeps them as they are.

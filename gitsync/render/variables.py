@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from gitsync.model.objects import Json
-from gitsync.render import scalars
 from gitsync.render.context import Context
+from gitsync.render.parse import scalars
 
 COMMIT = "GITSYNC_COMMIT"
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*+)(?::[=-]((?:[^{}]|\{[^{}]*+\})*+))?\}")

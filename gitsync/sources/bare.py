@@ -1,4 +1,4 @@
-"""One disposable bare repository. Whoever changes it holds the cache's lock."""
+"""The bare repositories in the cache. They can be deleted at any time. Writers hold the cache's lock."""
 
 from __future__ import annotations
 
@@ -9,6 +9,8 @@ from typing import Any
 
 from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.credentials import logged_in
+from gitsync.sources.faults import known_fault
+from gitsync.sources.refs import BRANCHES, TAGS
 from gitsync.sources.remote import Remote
 
 _FETCH = dict.fromkeys(("quiet", "prune", "no_tags", "no_recurse_submodules", "no_write_fetch_head"), True)
@@ -20,6 +22,7 @@ _LEFT_BY_A_KILLED_GIT = (
     "objects/pack/tmp_*",
     "objects/pack/.tmp-*",
 )
+_MOST_PACKS = 64
 
 
 class BareRepository:
@@ -90,3 +93,32 @@ def _remove(path: Path) -> None:
             shutil.rmtree(path)
         else:
             path.unlink()
+
+
+class FullClone(BareRepository):
+    def __init__(self, git: GitClient, path: Path, object_format: str, remote: Remote) -> None:
+        super().__init__(git, path, object_format)
+        self._remote = remote
+
+    def update(self, also: str | None = None) -> None:
+        """Fetches every branch and tag, and `also` one more ref."""
+        refspecs = [f"+{prefix}*:{prefix}*" for prefix in (BRANCHES, TAGS)]
+        if also:
+            refspecs.append(f"+{also}:refs/also")
+        if self.pack_count() >= _MOST_PACKS:
+            self.discard()
+        try:
+            self._fetch_from_remote(refspecs)
+        except GitError as error:
+            if known_fault(self._remote, error) or self.is_sound():
+                raise
+            self.discard()
+            self._fetch_from_remote(refspecs)
+
+    def commits_starting_with(self, prefix: str) -> list[str]:
+        commits = self._git.run("rev-list", at=self.path, branches=True, tags=True).decode().split()
+        return [sha for sha in commits if sha.startswith(prefix)]
+
+    def _fetch_from_remote(self, refspecs: list[str]) -> None:
+        # A CI checkout is shallow itself, and its refs would be skipped without this option.
+        self.fetch(self._remote, *refspecs, update_shallow=True)

@@ -21,12 +21,11 @@ import filelock
 
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources import pins
-from gitsync.sources.bare import BareRepository
+from gitsync.sources.bare import BareRepository, FullClone
 from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.faults import known_fault, remote_failure
-from gitsync.sources.history import History
 from gitsync.sources.objects import object_format
-from gitsync.sources.pins import Pin
+from gitsync.sources.pins import CommitLock
 from gitsync.sources.remote import Remote
 
 RECENT_COMMITS = 32
@@ -47,7 +46,7 @@ class Cache:
         self._remote = remote
         self._folder = root / remote.folder_name
         self._has_grown = False
-        self._in_use: weakref.WeakValueDictionary[str, Pin] = weakref.WeakValueDictionary()
+        self._in_use: weakref.WeakValueDictionary[str, CommitLock] = weakref.WeakValueDictionary()
         self._in_use_guard = threading.Lock()
         self.submodules_folder = self._folder / "submodules"
 
@@ -57,11 +56,11 @@ class Cache:
     def store(self, sha: str) -> BareRepository:
         return BareRepository(self._git, self._path("commits", sha), object_format(sha))
 
-    def obtain(self, sha: str, *, tip_of: str | None = None) -> Pin:
+    def obtain(self, sha: str, *, tip_of: str | None = None) -> CommitLock:
         """Fetches the commit unless it is cached. `tip_of` is a ref to find it by, if need be."""
         with self._explaining_faults():
             self._make_private_folder()
-            pin = Pin.take(self._ref(sha)) or self._add(sha, tip_of) or self._mend_and_add(sha, tip_of)
+            pin = CommitLock.take(self._ref(sha)) or self._add(sha, tip_of) or self._mend_and_add(sha, tip_of)
             pin.mark_asked_for()
             with self._in_use_guard:
                 self._in_use[sha] = pin
@@ -74,7 +73,7 @@ class Cache:
             with suppress(OSError, GitError, Failure), self._locked():
                 self._tidy_if_over(FETCHES_BETWEEN_TIDYING, sha_like)
 
-    def discard_damaged(self, sha: str, read_under: Pin) -> None:
+    def discard_damaged(self, sha: str, read_under: CommitLock) -> None:
         with self._explaining_faults(), self._locked():
             if read_under.is_current():  # or else another reader has rebuilt it already
                 self.store(sha).discard()
@@ -116,7 +115,7 @@ class Cache:
         fix = "point --cache-dir at a folder of your own that is writable and has free space"
         return Failure(Problem(f"cannot use the Git cache {self._folder}: {cause}", fix, transient=transient))
 
-    def _add(self, sha: str, tip_of: str | None) -> Pin | None:
+    def _add(self, sha: str, tip_of: str | None) -> CommitLock | None:
         """None if that failed in a way that the cache may be to blame for."""
         try:
             with self._locked():
@@ -124,7 +123,7 @@ class Cache:
                     self._tidy_if_over(2 * FETCHES_BETWEEN_TIDYING, sha)  # where nobody calls `tidy`
                     self._fetch(sha, tip_of, bases=self._commits_in_use())
                     self._has_grown = True
-                return Pin.take(self._ref(sha))
+                return CommitLock.take(self._ref(sha))
         except FileNotFoundError:
             return None
         except GitError as error:
@@ -132,13 +131,13 @@ class Cache:
                 raise
             return None
 
-    def _mend_and_add(self, sha: str, tip_of: str | None) -> Pin:
+    def _mend_and_add(self, sha: str, tip_of: str | None) -> CommitLock:
         with self._locked():  # taken anew, as the lock may have been deleted with the rest
             for repository in (self.store(sha), self._history(sha)):
                 if not repository.is_sound():
                     repository.discard()
             self._fetch(sha, tip_of, any_fault_is_refusal=True)
-            return Pin(self._ref(sha))
+            return CommitLock(self._ref(sha))
 
     def _tidy_if_over(self, packs: int, sha: str) -> None:
         store = self.store(sha)
@@ -186,8 +185,8 @@ class Cache:
     def _ref(self, sha: str) -> Path:
         return self._path("commits", sha) / _COMMIT_REFS / sha
 
-    def _history(self, sha: str) -> History:
-        return History(self._git, self._path("history", sha), object_format(sha), self._remote)
+    def _history(self, sha: str) -> FullClone:
+        return FullClone(self._git, self._path("history", sha), object_format(sha), self._remote)
 
     def _path(self, name: str, sha: str) -> Path:
         return self._folder / f"{name}-{object_format(sha)}.git"

@@ -1,22 +1,23 @@
-"""Turns `auth` into what one git command needs to get into one server."""
+"""Reads the operator's token and key files, and gives git the credentials for one server."""
 
 from __future__ import annotations
 
+import codecs
 import os
 import re
 import shlex
 import ssl
-from collections.abc import Iterator
-from contextlib import contextmanager
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from gitsync.config.sections import Anonymous, Auth
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR
-from gitsync.sources import local_files
 from gitsync.sources.client import GitClient, GitError
-from gitsync.sources.environment import Access, Login
+from gitsync.sources.environment import Access, GitLogin
 from gitsync.sources.faults import remote_failure
 from gitsync.sources.remote import Remote
 
@@ -64,13 +65,13 @@ def list_remote(git: GitClient, remote: Remote, *patterns: str, **options: bool)
         raise remote_failure(remote, error) from None
 
 
-def _login(remote: Remote) -> Login | None:
+def _login(remote: Remote) -> GitLogin | None:
     if not remote.is_on_own_host or (remote.top is not remote and remote.url_holds_secret):
         return remote.login
     top, auth = remote.top, remote.auth
     if auth.password_file:
         source = f"passwordFile {auth.password_file}"
-        login = Login(top.origin, auth.username or "", _text("passwordFile", auth.password_file))
+        login = GitLogin(top.origin, auth.username or "", _text("passwordFile", auth.password_file))
     elif found := _token(auth, from_environment=not (top.url_holds_secret or isinstance(auth, Anonymous))):
         source, token = found
         login = _token_login(top, token)
@@ -94,12 +95,12 @@ def _token(auth: Auth, *, from_environment: bool) -> tuple[str, str] | None:
     return None
 
 
-def _token_login(remote: Remote, token: str) -> Login:
+def _token_login(remote: Remote, token: str) -> GitLogin:
     in_url = remote.login.username if remote.login and not remote.url_holds_secret else None
     by_token = next((user for start, user in _TOKEN_USERS if re.match(start, token)), None)
     by_host = "x-token-auth" if remote.origin == "https://bitbucket.org" else None
     username = remote.auth.username or by_token or in_url or by_host
-    login = Login(remote.origin, username or _ANY_USER, token)
+    login = GitLogin(remote.origin, username or _ANY_USER, token)
     # Bitbucket Data Center takes project and repository tokens only as Bearer. A GitLab group may be "scm".
     at_data_center = _DATA_CENTER_URL.fullmatch(remote.url) and not re.match(r"gl[a-z]+-", token)
     if not remote.auth.username and (token.startswith("BBDC-") or (at_data_center and not by_token)):
@@ -108,14 +109,14 @@ def _token_login(remote: Remote, token: str) -> Login:
 
 
 def _text(setting: str, file: Path) -> str:
-    return local_files.read_lines(setting, file).decode(errors="surrogateescape").removesuffix("\n")
+    return read_key_lines(setting, file).decode(errors="surrogateescape").removesuffix("\n")
 
 
 def _trusted_ca(remote: Remote) -> dict[str, str]:
     file = remote.auth.ca_file
     if not file or not remote.origin.startswith("https:"):
         return {}
-    if b"CERTIFICATE-----" not in local_files.read_bytes("caFile", file):
+    if b"CERTIFICATE-----" not in read_key_file("caFile", file):
         raise Failure(Problem(f"caFile {file} holds no PEM certificate", "save the CA's certificate as PEM"))
     variables = {"GIT_SSL_CAINFO": str(file)}
     if not remote.is_on_own_host and (public_cas := ssl.get_default_verify_paths().capath):
@@ -127,13 +128,13 @@ def _trusted_ca(remote: Remote) -> dict[str, str]:
 def _ssh_command(known_hosts_file: Path, key_file: Path | None) -> Iterator[str]:
     """Works on copies, since ssh refuses a key that its group can read, as a mounted Secret's often is."""
     originals = {"knownHostsFile": known_hosts_file} | ({"sshKeyFile": key_file} if key_file else {})
-    copies = {setting: local_files.read_lines(setting, file) for setting, file in originals.items()}
+    copies = {setting: read_key_lines(setting, file) for setting, file in originals.items()}
     if key_file:
         REDACTOR.remember(f"sshKeyFile {key_file}", [copies["sshKeyFile"].decode(errors="replace")])
         if b"PRIVATE KEY-----" not in copies["sshKeyFile"]:
             fix = "name the private key, not the .pub file, in OpenSSH or PEM format"
             raise Failure(Problem(f"sshKeyFile {key_file} is not a private key", fix))
-    with local_files.private_folder(copies) as folder:
+    with private_folder(copies) as folder:
         command = ["ssh"]
         options = [*_CHECKED_HOST, _path_option("UserKnownHostsFile", folder / "knownHostsFile")]
         if key_file:
@@ -150,3 +151,40 @@ def _ssh_command(known_hosts_file: Path, key_file: Path | None) -> Iterator[str]
 
 def _path_option(name: str, path: Path) -> str:
     return f'{name}="{str(path).replace("%", "%%")}"'
+
+
+def read_key_file(setting: str, file: Path) -> bytes:
+    """`setting` is what the user wrote to name the file."""
+    try:
+        content = file.read_bytes()
+    except OSError as error:
+        fix = "check the path, that its Secret is mounted, and that gitsync's user may read it"
+        raise Failure(Problem(f"cannot read {setting} {file}: {error.strerror}", fix)) from None
+    if not content.removeprefix(codecs.BOM_UTF8).strip():
+        raise Failure(Problem(f"{setting} {file} is empty", "fill it in, or remove the setting"))
+    return content
+
+
+def read_key_lines(setting: str, file: Path) -> bytes:
+    """Text as OpenSSH wants it, however an editor saved it: no BOM, no CR, and a last newline."""
+    content = read_key_file(setting, file)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell's > writes
+        content = content.decode("utf-16", errors="replace").encode()
+    return content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").strip(b"\r\n") + b"\n"
+
+
+@contextmanager
+def private_folder(files: Mapping[str, bytes]) -> Iterator[Path]:
+    """A temporary folder with these files, which no other user can read."""
+    with ExitStack() as stack:
+        try:
+            made = tempfile.TemporaryDirectory(prefix="gitsync-", ignore_cleanup_errors=True)
+            folder = Path(stack.enter_context(made))
+            for name, content in files.items():
+                (folder / name).touch(0o600)
+                (folder / name).write_bytes(content)
+        except OSError as error:
+            fix = "point TMPDIR at a writable folder with free space"
+            message = f"cannot write a temporary file: {error.strerror}"
+            raise Failure(Problem(message, fix, transient=True)) from None
+        yield folder

@@ -59,7 +59,7 @@ _LOGIN_HELPER = """!answer() {
 
 
 @dataclass(frozen=True)
-class Login:
+class GitLogin:
     origin: str  # scheme://host:port, the only place that is given these
     username: str = field(repr=False)
     password: str = field(repr=False)
@@ -70,7 +70,7 @@ class Login:
 class Access:
     """What one command needs to get into one server."""
 
-    login: Login | None = None
+    login: GitLogin | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
     config: tuple[tuple[str, str], ...] = ()
     inherits_environment: bool = True

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class Pin:
+class CommitLock:
     """Holds until it is garbage."""
 
     def __init__(self, ref: Path) -> None:
@@ -24,7 +24,7 @@ class Pin:
         fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     @classmethod
-    def take(cls, ref: Path) -> Pin | None:
+    def take(cls, ref: Path) -> CommitLock | None:
         """None if the commit is not cached, or is just being dropped."""
         try:
             pin = cls(ref)

@@ -1,14 +1,16 @@
-"""Which of a remote's refs a name means. No I/O."""
+"""Decides which of a remote's refs a name or a `semver:RANGE` means. It does no I/O."""
 
 from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any, NamedTuple
+
+from semantic_version import NpmSpec, Version
 
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import printable
-from gitsync.sources import versions
 
 HEAD = "HEAD"
 BRANCHES = "refs/heads/"
@@ -17,11 +19,12 @@ FULL_SHA = re.compile(r"[0-9a-fA-F]{40}|[0-9a-fA-F]{64}")
 SHORT_SHA = re.compile(r"[0-9a-fA-F]{7,63}")
 _MALFORMED = re.compile(r"\A(-|\Z)|[\x00-\x20\x7f~^:?*\[\\]|\.\.|@\{")
 _SUGGESTIONS = 3
+_SEMVER = "semver:"
 
 
 def check_name(ref: str) -> None:
-    if ref.startswith(versions.PREFIX):
-        versions.Range(ref)
+    if ref.startswith(_SEMVER):
+        Range(ref)
     elif _MALFORMED.search(ref):
         message = f"{ref!r} is not a valid ref"
         raise Failure(
@@ -45,9 +48,9 @@ def parse_listing(output: bytes) -> dict[str, str]:
 
 
 def full_name(ref: str, listing: Mapping[str, str], url: str) -> str | None:
-    if ref.startswith(versions.PREFIX):
+    if ref.startswith(_SEMVER):
         tags = (name.removeprefix(TAGS) for name in listing if name.startswith(TAGS))
-        return TAGS + versions.Range(ref).highest(tags, url)
+        return TAGS + Range(ref).highest(tags, url)
     candidates = [ref] if ref == HEAD or ref.startswith("refs/") else [BRANCHES + ref, TAGS + ref]
     found = [name for name in candidates if name in listing]
     if len(found) > 1:
@@ -76,3 +79,56 @@ def _nearest(ref: str, listing: Mapping[str, str]) -> str:
 
 def _short(name: str) -> str:
     return name.removeprefix(BRANCHES) if name.startswith(BRANCHES) else name.removeprefix(TAGS)
+
+
+class _Alternative(NamedTuple):
+    wanted: Any
+    excluded: list[Any]
+
+
+class Range:
+    def __init__(self, ref: str) -> None:
+        self._text = ref.removeprefix(_SEMVER).strip()
+        try:
+            self._alternatives = [_parse(part) for part in self._text.split("||")]
+        except ValueError:
+            fix = "write one such as semver:1.x, semver:~1.4 or 'semver:>=1.2 <2'"
+            raise Failure(Problem(f"{self._text!r} is not a valid version range", fix)) from None
+
+    def highest(self, tags: Iterable[str], url: str) -> str:
+        """Of tags that are the same version, such as 1.0.0 and v1.0.0, the last by name."""
+        versions = {tag: version for tag in sorted(tags, reverse=True) if (version := _version(tag))}
+        ranked = sorted(versions, key=versions.__getitem__, reverse=True)
+        for tag in ranked:
+            if self._holds(versions[tag]):
+                return tag
+        fix = "push a tag such as v1.2.3, with all three numbers"
+        if ranked:
+            fix = f"push one, or change the range; the highest that exist: {', '.join(ranked[:_SUGGESTIONS])}"
+        raise Failure(Problem(f"{url} has no tag in the range {self._text!r}", fix))
+
+    def _holds(self, version: Any) -> bool:
+        return any(
+            version in wanted and not any(version in spec for spec in excluded)
+            for wanted, excluded in self._alternatives
+        )
+
+
+def _parse(text: str) -> _Alternative:
+    """Rewrites what Helm and Flux allow beyond npm: commas, loose spaces, `~>` and `!=`."""
+    text = re.sub(r"([<>=~^])\s*v?", r"\1", text.replace(",", " ").replace("~>", "~"))
+    terms = [term.removeprefix("v") for term in text.split()]
+    if not terms or "-" in (terms[0], terms[-1]):
+        raise ValueError("a version is missing")
+    wanted = " ".join(term for term in terms if not term.startswith("!="))
+    try:
+        return _Alternative(NpmSpec(wanted or "*"), [NpmSpec(t[1:]) for t in terms if t.startswith("!=")])
+    except (AttributeError, TypeError) as error:  # how the library meets a malformed "A - B"
+        raise ValueError(text) from error
+
+
+def _version(tag: str) -> Any:
+    try:
+        return Version(tag.removeprefix("v")).truncate("prerelease")  # build metadata has no order
+    except ValueError:
+        return None

@@ -11,7 +11,7 @@ from gitsync.config.addresses import URL, origin_of
 from gitsync.config.sections import Auth
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR, without_credentials
-from gitsync.sources.environment import Login
+from gitsync.sources.environment import GitLogin
 
 _FORMS = "use https://HOST/PATH, ssh://USER@HOST/PATH, USER@HOST:PATH or an absolute path"
 _SHORTEST_TOKEN = 16
@@ -40,7 +40,7 @@ class Remote:
         self.origin = origin_of(self.url)
         self.top: Remote = top or self
         self.auth: Auth = top.auth if top else auth or Auth()
-        self.login: Login | None = None  # the one in the address
+        self.login: GitLogin | None = None  # the one in the address
         self._refusal = next(
             (
                 Problem(f"the repository's address {wrong}", fix)
@@ -54,7 +54,7 @@ class Remote:
             username, _, password = parts["userinfo"].partition(":")
             REDACTOR.remember(f"url {_digest(address)}", _secrets(username, password))
             if self.is_http:
-                self.login = Login(self.origin, _decoded(username), _decoded(password))
+                self.login = GitLogin(self.origin, _decoded(username), _decoded(password))
 
     def check(self) -> None:
         if self._refusal:

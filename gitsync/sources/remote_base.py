@@ -9,7 +9,7 @@ from pathlib import Path
 from gitsync.model.files import File, Tree
 from gitsync.model.problems import Failure, Problem
 from gitsync.runtime.process import ProcessRunner
-from gitsync.sources import environment, listing, objects
+from gitsync.sources import environment, objects
 from gitsync.sources.client import GitClient, GitError
 
 
@@ -27,7 +27,7 @@ def open_remote_base(
             "fetch", ref, url=url, at=folder, quiet=True, depth=1, no_tags=True, no_recurse_submodules=True
         )
         sha = git.run("rev-parse", "FETCH_HEAD^{commit}", at=folder, verify=True).decode().strip()
-        return RemoteBaseTree(git, folder, listing.whole(git, folder, sha).files)
+        return RemoteBaseTree(git, folder, objects.list_commit(git, folder, sha).files)
     except GitError as error:
         raise Failure(Problem(str(error))) from None
 

@@ -16,10 +16,9 @@ from gitsync.sources.client import GitClient
 from gitsync.sources.credentials import list_remote
 from gitsync.sources.lineage import Lineage
 from gitsync.sources.remote import Remote
-from gitsync.sources.shared import Shared
 from gitsync.sources.signatures import SignedCommit
 from gitsync.sources.submodules import Submodules
-from gitsync.sources.tree import CommitTree
+from gitsync.sources.tree import CommitTree, SharedCache
 
 _LISTING_SHARE_OF_TIMEOUT = 0.25
 
@@ -35,7 +34,7 @@ class Repository:
         self._lineage = Lineage(self.parents, self._fetch_ancestry)
         self._expanded: dict[str, str] = {}  # by abbreviation
         self._unusual_tips: dict[str, str] = {}  # by ref, for those that a clone leaves out
-        self._trees: Shared[CommitTree] = Shared()
+        self._trees: SharedCache[CommitTree] = SharedCache()
         self._latest: CommitTree | None = None  # the next commit is listed by how it differs from this
 
     def resolve(self, ref: str | None) -> str:

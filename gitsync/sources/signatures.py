@@ -15,8 +15,8 @@ from gitsync.model.files import Commit
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import printable
 from gitsync.runtime.process import ExitError, ProcessLimits
-from gitsync.sources import local_files
 from gitsync.sources.client import GitClient
+from gitsync.sources.credentials import private_folder, read_key_file, read_key_lines
 from gitsync.sources.objects import object_format
 
 _SIGN_AGAIN = "push a commit signed by a trusted key (git commit -S)"
@@ -70,8 +70,8 @@ class SignedCommit:
         return file
 
     def _check_ssh(self, file: Path) -> None:
-        files = {"signers": local_files.read_lines("sshSignersFile", file), "signature": self._signature}
-        with local_files.private_folder(files) as folder:
+        files = {"signers": read_key_lines("sshSignersFile", file), "signature": self._signature}
+        with private_folder(files) as folder:
 
             def keygen(action: str, *args: str) -> Finished:
                 return self._run("ssh-keygen", folder, "-Y", action, "-s", "signature", *args)
@@ -101,10 +101,10 @@ class SignedCommit:
         return self._refusal(f"is signed by the unknown SSH key {key}", fix)
 
     def _check_gpg(self, file: Path) -> None:
-        keys = local_files.read_bytes("gpgKeysFile", file)
+        keys = read_key_file("gpgKeysFile", file)
         if re.match(rb"(?s)[^\0]*?-----BEGIN PGP ", keys):
-            keys = local_files.read_lines("gpgKeysFile", file)
-        with local_files.private_folder({"keys": keys, "signature": self._signature}) as folder:
+            keys = read_key_lines("gpgKeysFile", file)
+        with private_folder({"keys": keys, "signature": self._signature}) as folder:
 
             def gpg(*args: str) -> tuple[Finished, dict[str, str]]:
                 # --no-autostart: public keys need no agent, which would outlive us.

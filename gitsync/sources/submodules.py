@@ -1,27 +1,31 @@
-"""A commit's tree with its submodules' files in place."""
+"""Fetches a commit's submodules, and adds their files to its tree. `.gitmodules` is not trusted."""
 
 from __future__ import annotations
 
 import itertools
+import posixpath
+import re
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from gitsync.model.files import File, Tree
+from gitsync.model.limits import MIB
 from gitsync.model.problems import Failure, Problem
-from gitsync.sources import gitmodules
 from gitsync.sources.cache import Cache
-from gitsync.sources.client import GitClient, GitTimeout
+from gitsync.sources.client import GitClient, GitError, GitTimeout
 from gitsync.sources.credentials import list_remote
 from gitsync.sources.remote import Remote
-from gitsync.sources.shared import Shared
-from gitsync.sources.tree import CommitTree
+from gitsync.sources.tree import CommitTree, SharedCache
 
 MOST_SUBMODULES = 200  # nested ones too: a few small repositories could otherwise multiply without end
 _PROBE_SHARE_OF_TIMEOUT = 1 / 24
+_FILE = ".gitmodules"
+_LARGEST = MIB
+_SERVER_AND_PATH = re.compile(r"([\w+]+://[^/]*/?|(?:[^/\[]*\[[^\]]*\]|[^/:]*):/?)(.*)")
 
 
-class JoinedTree:
+class TreeWithSubmodules:
     """Reading a submodule that could not be fetched raises the reason."""
 
     def __init__(self) -> None:
@@ -68,7 +72,7 @@ class Submodules:
         self._folder = cache.submodules_folder
         self._trees: weakref.WeakValueDictionary[tuple[str, str], CommitTree] = weakref.WeakValueDictionary()
         self._addresses: weakref.WeakKeyDictionary[CommitTree, dict[str, str]] = weakref.WeakKeyDictionary()
-        self._joined: Shared[JoinedTree] = Shared(keep=lambda joined: joined.is_whole)
+        self._joined: SharedCache[TreeWithSubmodules] = SharedCache(keep=lambda joined: joined.is_whole)
         self._hung_servers: set[str] = set()
 
     def joined(self, top: CommitTree) -> Tree:
@@ -79,8 +83,8 @@ class Submodules:
             part.mark_asked_for()
         return joined
 
-    def _join(self, top: CommitTree) -> JoinedTree:
-        joined = JoinedTree()
+    def _join(self, top: CommitTree) -> TreeWithSubmodules:
+        joined = TreeWithSubmodules()
         pending = [("", top, self._remote)]
         count = itertools.count(1)
         for prefix, tree, parent in pending:  # grows as nested ones are found
@@ -88,7 +92,7 @@ class Submodules:
             for link in tree.submodules:
                 try:
                     _check_count(next(count))
-                    remote = gitmodules.locate(self._addresses_in(tree).get(link.path), parent)
+                    remote = locate(self._addresses_in(tree).get(link.path), parent)
                     pending.append((f"{prefix}{link.path}/", self._tree(remote, link.blob), remote))
                 except Failure as failure:
                     self._git.check_open()
@@ -97,7 +101,7 @@ class Submodules:
 
     def _addresses_in(self, tree: CommitTree) -> dict[str, str]:
         if tree not in self._addresses:
-            self._addresses[tree] = gitmodules.addresses(self._git, tree)
+            self._addresses[tree] = addresses(self._git, tree)
         return self._addresses[tree]
 
     def _tree(self, remote: Remote, sha: str) -> CommitTree:
@@ -127,3 +131,49 @@ def _check_count(count: int) -> None:
     if count > MOST_SUBMODULES:
         message = f"the commit has more than the limit of {MOST_SUBMODULES}, counting nested ones"
         raise Failure(Problem(message, "split the repository"))
+
+
+def addresses(git: GitClient, tree: Tree) -> dict[str, str]:
+    """Each submodule's URL as written, by its path."""
+    file = tree.files.get(_FILE)
+    if file is None or file.kind != "file":
+        return {}
+    if file.size > _LARGEST:
+        raise Failure(Problem(f"{_FILE} is over {_LARGEST // MIB} MiB", "remove what is no submodule's"))
+    [content] = tree.read([file])
+    try:
+        listing = git.run("config", stdin=content, file="-", no_includes=True, null=True, list=True)
+    except GitError as error:
+        raise Failure(Problem(f"{_FILE} is malformed: {error}", "mend it in a new commit")) from None
+    settings = dict(
+        entry.partition("\n")[::2] for entry in listing.decode(errors="surrogateescape").split("\0")
+    )
+    return {
+        posixpath.normpath(path): settings.get(f"{key.removesuffix('.path')}.url", "")
+        for key, path in settings.items()
+        if key.startswith("submodule.") and key.endswith(".path")
+    }
+
+
+def locate(address: str | None, parent: Remote) -> Remote:
+    if not address:
+        raise Failure(Problem(f"{_FILE} gives it no URL", "add it with git submodule add, or git rm it"))
+    if address.startswith(("./", "../")):
+        address = _beside(parent, address)
+    remote = Remote(address, top=parent.top)
+    remote.check()
+    if remote.is_local and not parent.is_local:
+        message = "its URL is a local path, which only a local repository may name"
+        raise Failure(Problem(message, f"give it a relative, https:// or SSH URL in {_FILE}"))
+    return remote
+
+
+def _beside(parent: Remote, relative: str) -> str:
+    if parent.local_path:
+        return posixpath.normpath(parent.local_path / relative)
+    parts = _SERVER_AND_PATH.fullmatch(parent.url)
+    assert parts  # the parent's address passed its check
+    server, path = parts[1], posixpath.normpath(posixpath.join(parts[2], relative))
+    if path.split("/")[0] == "..":
+        raise Failure(Problem(f"its relative URL leads out of {server}", f"correct it in {_FILE}"))
+    return f"{server}/{path}" if "://" in server and not server.endswith("/") else server + path

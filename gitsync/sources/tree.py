@@ -1,18 +1,21 @@
-"""A cached commit as a Tree. Damage met while reading is repaired on the way."""
+"""A cached commit as a Tree, which all apps of the repository share."""
 
 from __future__ import annotations
 
 import threading
+import weakref
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import Future
 from contextlib import closing, suppress
-from typing import TypeVar
+from typing import Generic, TypeVar
 
 from gitsync.model.files import MANIFEST_SUFFIXES, File
 from gitsync.model.limits import MIB
-from gitsync.sources import listing, objects
+from gitsync.model.problems import Failure
+from gitsync.sources import objects
 from gitsync.sources.cache import Cache
 from gitsync.sources.client import GitClient, GitError
-from gitsync.sources.listing import Listing
+from gitsync.sources.objects import CommitListing
 
 _ATTEMPTS = 3
 # Each read costs a git process. That many mean many small apps, and reading ahead costs about as much.
@@ -20,6 +23,7 @@ _READS_BEFORE_READING_AHEAD = 8
 _READ_AHEAD_BYTES = 4 * MIB
 _LARGEST_FILE_READ_AHEAD = MIB // 16
 T = TypeVar("T")
+V = TypeVar("V")
 
 
 class CommitTree:
@@ -36,7 +40,7 @@ class CommitTree:
         self._store = cache.store(sha).path
         base = like._listing if like else None
         [listed] = self._repairing(lambda: self._list(base))
-        self._listing: Listing = listed
+        self._listing: CommitListing = listed
         self._at_hand = self._listing.contents  # replaced rather than changed
         self._reads = 0
         self._reading_ahead = threading.Lock()
@@ -69,9 +73,9 @@ class CommitTree:
     def mark_asked_for(self) -> None:
         self._pin.mark_asked_for()
 
-    def _list(self, base: Listing | None) -> Generator[Listing, None, None]:
+    def _list(self, base: CommitListing | None) -> Generator[CommitListing, None, None]:
         place = self._git, self._store, self._sha
-        yield (base and listing.derived(*place, base)) or listing.whole(*place)
+        yield (base and objects.list_from_diff(*place, base)) or objects.list_commit(*place)
 
     def _read_ahead_if_due(self, path: str) -> None:
         """Once for each commit: the small manifests, first those in the same top folder as `path`."""
@@ -98,3 +102,38 @@ class CommitTree:
                 if not attempts_left:
                     raise self._cache.unusable(error, transient=True) from None
                 self._cache.discard_damaged(self._sha, pin)
+
+
+class SharedCache(Generic[V]):
+    """Keeps each value for as long as someone else does. Making one holds up no other."""
+
+    def __init__(self, *, keep: Callable[[V], bool] = lambda value: True) -> None:
+        self._keep = keep
+        self._made: weakref.WeakValueDictionary[str, V] = weakref.WeakValueDictionary()
+        self._in_the_making: dict[str, Future[V]] = {}
+        self._guard = threading.Lock()
+
+    def get(self, key: str, make: Callable[[], V]) -> V:
+        """Whoever asks while `make` runs gets its result or its Failure, and so shares its deadline."""
+        with self._guard:
+            if (value := self._made.get(key)) is not None:
+                return value
+            own: Future[V] = Future()
+            first = self._in_the_making.setdefault(key, own)
+        if first is not own:
+            if isinstance(error := first.exception(), Failure):
+                raise Failure(*error.problems)
+            return first.result()
+        try:
+            value = make()
+        except BaseException as error:
+            own.set_exception(error)
+            raise
+        else:
+            own.set_result(value)
+            return value
+        finally:
+            with self._guard:
+                del self._in_the_making[key]
+                if value is not None and self._keep(value):
+                    self._made[key] = value

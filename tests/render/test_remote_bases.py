@@ -1,7 +1,7 @@
 import pytest
 
 from gitsync.render.context import Context
-from gitsync.render.remote.git import Base
+from gitsync.render.kustomize.locations import Base
 from gitsync.render.remote.hosts import Url
 from tests.render.trees import MemoryTree, bodies, build, config_map, places, refusal, renderer
 from tests.sources.helpers import with_submodules

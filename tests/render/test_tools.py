@@ -10,8 +10,8 @@ from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure
 from gitsync.render.app import Renderer
 from gitsync.render.context import Context
-from gitsync.render.tools import environment
-from gitsync.render.tools.workshop import Workshop
+from gitsync.render.sops.decryptor import _key_variables
+from gitsync.render.workspace import Workspace
 from gitsync.runtime.process import ProcessRunner, network_variables
 from tests.render.trees import MemoryTree, app, chart_yaml, config_map, manifest, refusal, renderer
 
@@ -41,15 +41,15 @@ def test_tool_gets_none_of_the_daemons_environment(monkeypatch):
     for name in ("GITSYNC_GIT_TOKEN", "KUBECONFIG", "HELM_PLUGINS", "SOPS_AGE_KEY", "HTTPS_PROXY"):
         monkeypatch.setenv(name, "the daemon's")
     command = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
-    with closing(Workshop(ProcessRunner(), timeout=60, output_bytes=10**6)) as workshop:
+    with closing(Workspace(ProcessRunner(), timeout=60, output_bytes=10**6)) as workspace:
 
         def inherited(env):
-            seen = json.loads(workshop.run_command("python", command, about=None, env=env))
+            seen = json.loads(workspace.run_command("python", command, about=None, env=env))
             return {name for name, value in seen.items() if value == "the daemon's"}
 
         assert inherited(None) == set()
         assert inherited(network_variables()) == {"HTTPS_PROXY"}
-        assert inherited(environment.for_keys()) == {"SOPS_AGE_KEY"}
+        assert inherited(_key_variables()) == {"SOPS_AGE_KEY"}
 
 
 def test_template_that_never_ends_is_stopped():

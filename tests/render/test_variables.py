@@ -2,10 +2,10 @@ import pytest
 
 from gitsync.config import Settings
 from gitsync.model.limits import Limits
+from gitsync.model.objects import leaves
 from gitsync.model.problems import Failure
 from gitsync.render.app import Renderer
 from gitsync.render.context import Context
-from gitsync.render.parsing import leaves
 from tests.render.trees import MemoryTree, app, bodies, build, chart_yaml, config_map, manifest, refusal
 
 TRICKY = 'a: b\nkind: "Other" # \'${N}\\1'

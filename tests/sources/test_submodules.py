@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from gitsync.model.files import File
-from gitsync.sources import cache, gitmodules, submodules
+from gitsync.sources import cache, submodules
 from gitsync.sources.remote import Remote
 from gitsync.sources.repository import Repository
 from tests.sources.helpers import auth, contents, problem_of, with_submodules, written
@@ -131,7 +131,7 @@ def test_remote_submodule_of_a_local_repository_cannot_either(origin, lib, repos
     ],
 )
 def test_relative_url_starts_at_its_parent(parent, relative, url):
-    remote = gitmodules.locate(relative, Remote(parent))
+    remote = submodules.locate(relative, Remote(parent))
     assert remote.url == url
     assert remote.is_on_own_host
 

@@ -1,6 +1,6 @@
 import pytest
 
-from gitsync.sources.versions import Range
+from gitsync.sources.refs import Range
 from tests.sources.helpers import problem_of
 
 TAGS = ["v0.3.1", "v0.4.0", "1.2.0", "v1.4.2", "v1.4.10", "1.10.0", "v1.11.0-rc.1", "v2.0.0-rc.2"]

@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 
 from gitsync.model.limits import how_to_raise
 from gitsync.model.problems import Failure, Problem
-from gitsync.render.job import Job
-from gitsync.render.parsing import parse_map
+from gitsync.render.parse.reader import parse_map
+from gitsync.render.state import RenderState
 
 SCHEMA_FILE = "values.schema.json"
 _DEEPEST = 10
@@ -31,15 +31,15 @@ class Archive:
     schemas: list[bytes] = field(default_factory=list)  # its subcharts' too
 
 
-def inspect(job: Job, shown: str, content: bytes, depth: int = 0) -> Archive:
+def inspect(state: RenderState, shown: str, content: bytes, depth: int = 0) -> Archive:
     archive = Archive()
     if depth > _DEEPEST:
         raise NotAChart(shown)
     try:
         with tarfile.open(fileobj=io.BytesIO(content), mode="r:gz") as packed:
             for member in packed:
-                job.count(member.size + tarfile.BLOCKSIZE, shown)
-                _look_at(job, shown, packed, member, archive, depth)
+                state.count(member.size + tarfile.BLOCKSIZE, shown)
+                _look_at(state, shown, packed, member, archive, depth)
     except (tarfile.TarError, zlib.error, OSError, EOFError):
         raise NotAChart(shown) from None
     if not archive.name:
@@ -48,23 +48,28 @@ def inspect(job: Job, shown: str, content: bytes, depth: int = 0) -> Archive:
 
 
 def _look_at(
-    job: Job, shown: str, packed: tarfile.TarFile, member: tarfile.TarInfo, archive: Archive, depth: int
+    state: RenderState,
+    shown: str,
+    packed: tarfile.TarFile,
+    member: tarfile.TarInfo,
+    archive: Archive,
+    depth: int,
 ) -> None:
     # As in Helm, the top folder's name does not count, and a backslash may part the names.
     path = posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])
     is_subchart = is_packed_subchart(path)
     if not (path == "Chart.yaml" or is_subchart or posixpath.basename(path) == SCHEMA_FILE):
         return
-    if member.size > job.limits.file_bytes:
-        message = f"{path} in the chart is over the file size limit of {job.limits.file_bytes:,} bytes"
+    if member.size > state.limits.file_bytes:
+        message = f"{path} in the chart is over the file size limit of {state.limits.file_bytes:,} bytes"
         raise Failure(Problem(message, how_to_raise("file_bytes"), shown))
     opened = None if member.islnk() or member.issym() else packed.extractfile(member)
     content = opened.read() if opened else b""
     if path == "Chart.yaml":
-        metadata = parse_map(f"{shown}/{path}", content, job.limits)
+        metadata = parse_map(f"{shown}/{path}", content, state.limits)
         archive.name, archive.version = str(metadata.get("name") or ""), str(metadata.get("version"))
     elif is_subchart:
-        archive.schemas += inspect(job, shown, content, depth + 1).schemas
+        archive.schemas += inspect(state, shown, content, depth + 1).schemas
     else:
         archive.schemas.append(content)
 

@@ -1,26 +1,33 @@
-"""A chart with all its dependencies, put together in the private folder, so Helm need fetch nothing."""
+"""Assembles a chart and all its dependencies in the workspace, so that Helm has nothing to fetch."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
+from gitsync.model.files import File
 from gitsync.model.objects import Json, dicts
+from gitsync.model.problems import Problem
 from gitsync.model.redact import without_credentials
+from gitsync.render.errors import BadReference, failure, too_large
+from gitsync.render.files.listing import CHART_FILE
+from gitsync.render.files.paths import Unresolved
 from gitsync.render.helm.archives import SCHEMA_FILE, Archive, inspect, is_packed_subchart
-from gitsync.render.helm.credentials import credentials_in
-from gitsync.render.helm.files import chart_files
-from gitsync.render.helm.pull import pull
-from gitsync.render.helm.versions import plainly_misses, version_to_fetch
-from gitsync.render.job import BadReference, Job, follow, refuse_lfs_pointer
-from gitsync.render.listing import CHART_FILE
-from gitsync.render.parsing import line_of, parse_map
+from gitsync.render.helm.pull import plainly_misses, pull, version_to_fetch
+from gitsync.render.helm.values import credentials_in
+from gitsync.render.parse.reader import line_of, parse_map
 from gitsync.render.remote.download import allowed_url
 from gitsync.render.remote.hosts import Url
+from gitsync.render.state import RenderState, follow, refuse_lfs_pointer
 
 _DEEPEST = 20
 _OWN_VALUES = re.compile(r"(charts/[^/._][^/]*/)*values\.yaml")
+if TYPE_CHECKING:  # it takes 3 MiB, and few apps need it
+    from pathspec import GitIgnoreSpec
+
+_ENTRY_BYTES = 4096  # what a file takes on disk at least, so that links cannot multiply empty ones for free
 
 
 @dataclass
@@ -34,36 +41,36 @@ class Chart:
 
 
 class Assembler:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, state: RenderState) -> None:
+        self._state = state
         self._entered: list[str] = []
         self.schemas: list[tuple[str, bytes]] = []
 
     def remote(self, url: Url, version: str, target: str) -> Chart:
-        content, archive = pull(self._job, url, version)
-        self._job.workshop.write(target, content)
+        content, archive = pull(self._state, url, version)
+        self._state.workspace.write(target, content)
         return self._packed(url.shown, archive, is_remote=True)
 
     def local(self, path: str, target: str) -> Chart:
         """`path` is a resolved folder or archive. Raises BadReference."""
-        job = self._job
-        if file := job.paths.file(path):
-            content = job.read([file])[path]
+        state = self._state
+        if file := state.paths.file(path):
+            content = state.read([file])[path]
             refuse_lfs_pointer(path, content)
-            job.workshop.write(target, content)
-            return self._packed(path, inspect(job, path, content))
-        if not job.paths.file(posixpath.join(path, CHART_FILE)):
+            state.workspace.write(target, content)
+            return self._packed(path, inspect(state, path, content))
+        if not state.paths.file(posixpath.join(path, CHART_FILE)):
             raise BadReference(f"is a folder with no {CHART_FILE}", "name a chart's folder")
         if path in self._entered or len(self._entered) > _DEEPEST:
             raise BadReference("leads round in a circle", "remove one of the dependencies")
-        listed = chart_files(job, path, as_packed=bool(self._entered))
-        contents = job.read(list(listed.values()))
+        listed = _chart_files(state, path, as_packed=bool(self._entered))
+        contents = state.read(list(listed.values()))
         files = {name: (file.path, contents[file.path]) for name, file in listed.items()}
         values = [name for name in files if _OWN_VALUES.fullmatch(name)]
-        for name, text in zip(values, job.sops.open_all([files[name] for name in values]), strict=True):
+        for name, text in zip(values, state.sops.open_all([files[name] for name in values]), strict=True):
             files[name] = files[name][0], text.content
         for name, (_, content) in files.items():
-            job.workshop.write(f"{target}/{name}", content)
+            state.workspace.write(f"{target}/{name}", content)
         self._entered.append(path)
         try:
             return self._complete(path, files, target)
@@ -78,7 +85,7 @@ class Assembler:
         if CHART_FILE not in files:
             raise BadReference(f"has no {CHART_FILE} that Helm would read", "check its .helmignore")
         metadata = self._parse(files, CHART_FILE)
-        self._job.secret_inputs.update(credentials_in(self._parse(files, "values.yaml")))
+        self._state.secret_inputs.update(credentials_in(self._parse(files, "values.yaml")))
         chart = Chart(str(metadata.get("name")), str(metadata.get("version")), files[CHART_FILE][0], files)
         if SCHEMA_FILE in files:
             self.schemas.append(files[SCHEMA_FILE])
@@ -110,7 +117,7 @@ class Assembler:
                 continue
             if len(parts) == 2 and is_packed_subchart(path):
                 refuse_lfs_pointer(real, content)
-                found.append(self._packed(real, inspect(self._job, real, content)))
+                found.append(self._packed(real, inspect(self._state, real, content)))
             elif parts[2:] == [CHART_FILE]:
                 prefix = f"charts/{parts[1]}"
                 own = {p[len(prefix) + 1 :]: file for p, file in files.items() if p.startswith(f"{prefix}/")}
@@ -118,23 +125,23 @@ class Assembler:
         return {chart.name: chart for chart in found}
 
     def _fetch(self, folder: str, name: str, repository: str, version: str, charts: str) -> Chart:
-        staged = self._job.workshop.new_name("dependency")
+        staged = self._state.workspace.new_name("dependency")
         target = f"{charts}/{staged}.tgz"
         if repository.startswith("file://"):
-            path = follow(self._job.paths, folder, repository.removeprefix("file://"))
-            if self._job.paths.file(path):
+            path = follow(self._state.paths, folder, repository.removeprefix("file://"))
+            if self._state.paths.file(path):
                 return self.local(path, target)
             # Left as a folder, it would lose the files that its parent's .helmignore matches.
             chart = self.local(path, staged)
-            self._job.workshop.pack_folder(staged, target)
+            self._state.workspace.pack_folder(staged, target)
             return chart
         if "://" not in repository:
             raise BadReference("is not in charts/", "commit it there, or give its repository as a URL")
-        url = allowed_url(self._job, f"{repository.rstrip('/')}/{name}", schemes=("https", "http", "oci"))
+        url = allowed_url(self._state, f"{repository.rstrip('/')}/{name}", schemes=("https", "http", "oci"))
         return self.remote(url, version, target)
 
     def _parse(self, files: dict[str, tuple[str, bytes]], name: str) -> Json:
-        return parse_map(*files[name], self._job.limits) if name in files else {}
+        return parse_map(*files[name], self._state.limits) if name in files else {}
 
 
 def _check_fit(chart: Chart, dependency: Json) -> None:
@@ -142,3 +149,67 @@ def _check_fit(chart: Chart, dependency: Json) -> None:
     wanted = str(dependency.get("version") or "")
     if wanted and plainly_misses(chart.version, wanted):
         raise BadReference(f"has the version {chart.version}, not {wanted}", "correct one of the two")
+
+
+def _chart_files(state: RenderState, folder: str, *, as_packed: bool) -> dict[str, File]:
+    """By path in the chart. Helm applies .helmignore itself, but not to a dependency that we pack."""
+    files, problems = _walk_chart(state, folder)
+    if problems or as_packed:
+        ignored = _ignored(state, files.get(".helmignore"))
+        problems = {path: found for path, found in problems.items() if not _matches(ignored, path)}
+        if as_packed:
+            files = {path: file for path, file in files.items() if _is_packed(ignored, path)}
+    if problems:
+        raise failure([problem for found in problems.values() for problem in found])
+    return files
+
+
+def _walk_chart(state: RenderState, top: str) -> tuple[dict[str, File], dict[str, tuple[Problem, ...]]]:
+    paths = state.paths
+    files: dict[str, File] = {}
+    problems: dict[str, tuple[Problem, ...]] = {}
+    link_fix = "point it at a file or folder in the repository by a relative path, or remove it"
+    pending: list[tuple[str, tuple[str, ...]]] = [("", (top,))]
+    while pending:
+        prefix, trail = pending.pop()
+        for child in paths.children(trail[-1]):
+            name = prefix + posixpath.basename(child)
+            try:
+                real = paths.resolve(child)
+            except Unresolved as why:
+                problems[name] = (Problem(f"the symlink {why}", link_fix, child),)
+                continue
+            if len(trail) > 1 and not child.startswith(posixpath.join(top, prefix)):
+                state.count(_ENTRY_BYTES, child)
+            file = paths.file(real)
+            if real in trail:
+                problems[name] = (Problem("the symlink leads round in a circle", link_fix, child),)
+            elif file is None:
+                pending.append((f"{name}/", (*trail, real)))
+            elif file.kind == "submodule":
+                problems[name] = paths.submodule_problems(file)
+            elif file.size > state.limits.file_bytes:
+                paths.depend_on([file.path])
+                problems[name] = (too_large(file, state.limits),)
+            else:
+                files[name] = file
+    return files, problems
+
+
+def _ignored(state: RenderState, file: File | None) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    lines = state.read([file])[file.path].decode(errors="replace").splitlines() if file else []
+    try:
+        return GitIgnoreSpec.from_lines(lines)
+    except (ValueError, re.error):
+        return GitIgnoreSpec.from_lines([])
+
+
+def _is_packed(ignored: GitIgnoreSpec, path: str) -> bool:
+    return not (ignored.match_file(path) or path.startswith("templates/."))  # Helm's one built-in rule
+
+
+def _matches(ignored: GitIgnoreSpec, path: str) -> bool:
+    """A broken link or a submodule may stand for a folder."""
+    return ignored.match_file(path) or ignored.match_file(f"{path}/")

@@ -1,4 +1,4 @@
-"""Downloads a chart from a Helm repository or an OCI registry. An exact version is downloaded once."""
+"""Chooses a chart's version, and downloads it from a Helm repository or an OCI registry."""
 
 from __future__ import annotations
 
@@ -10,10 +10,13 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+import semantic_version
+
+from gitsync.model.objects import Json
+from gitsync.render.errors import BadReference, error_part, is_network_fault
 from gitsync.render.helm.archives import Archive, NotAChart, inspect
-from gitsync.render.job import BadReference, Job
 from gitsync.render.remote.hosts import Url
-from gitsync.render.tools.messages import error_part, is_network_fault
+from gitsync.render.state import RenderState
 from gitsync.runtime.process import ExitError, network_variables
 
 EXACT_VERSION = re.compile(r"v?\d+\.\d+\.\d+(-[\w.-]+)?(\+[\w.-]+)?")
@@ -22,30 +25,30 @@ _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|\[::1\]")
 _KEPT_UNUSED_SECONDS = 90 * 24 * 3600
 
 
-def pull(job: Job, chart: Url, version: str) -> tuple[bytes, Archive]:
+def pull(state: RenderState, chart: Url, version: str) -> tuple[bytes, Archive]:
     """`chart` ends in the chart's name. Raises BadReference."""
     is_exact = bool(EXACT_VERSION.fullmatch(version))
-    job.floats |= not is_exact
+    state.has_unpinned_input |= not is_exact
     key = f"{chart} {version}"
-    cached = job.settings.cache_dir / "charts" / hashlib.sha256(key.encode()).hexdigest()
-    known = job.downloads.get(key) or (_recall(cached) if is_exact else None)
-    content = job.downloads[key] = known or _download(job, chart, version)
-    archive = inspect(job, chart.shown, content)
+    cached = state.settings.cache_dir / "charts" / hashlib.sha256(key.encode()).hexdigest()
+    known = state.downloads.get(key) or (_recall(cached) if is_exact else None)
+    content = state.downloads[key] = known or _download(state, chart, version)
+    archive = inspect(state, chart.shown, content)
     if is_exact and not known:
         _keep(cached, content)
     return content, archive
 
 
-def _download(job: Job, chart: Url, version: str) -> bytes:
+def _download(state: RenderState, chart: Url, version: str) -> bytes:
     repository, _, name = chart.shown.rpartition("/")
     if not chart.path or chart.query or not _CHART_NAME.fullmatch(name):
         raise BadReference(
             "does not end in a chart's name", "write https://HOST/PATH/NAME or oci://HOST/PATH/NAME"
         )
-    folder = job.workshop.write(f"{job.workshop.new_name('pulled')}/.keep", b"").parent
+    folder = state.workspace.write(f"{state.workspace.new_name('pulled')}/.keep", b"").parent
     source = [chart.shown] if chart.scheme == "oci" else [name, f"--repo={repository}"]
     try:
-        _helm_pull(job, chart, *source, f"--version={version}", f"--destination={folder}")
+        _helm_pull(state, chart, *source, f"--version={version}", f"--destination={folder}")
     except ExitError as error:
         cause = error_part(error.stderr)
         transient = is_network_fault(cause)
@@ -54,23 +57,23 @@ def _download(job: Job, chart: Url, version: str) -> bytes:
             if transient
             else "check its name and version, and that it is public"
         )
-        raise BadReference(f"cannot be fetched: {job.explain(cause)}", fix, transient=transient) from None
+        raise BadReference(f"cannot be fetched: {state.explain(cause)}", fix, transient=transient) from None
     for file in folder.iterdir():
         if file.name != ".keep":
-            job.count(file.stat().st_size, chart.shown)
+            state.count(file.stat().st_size, chart.shown)
             return file.read_bytes()
     raise NotAChart(chart.shown)
 
 
-def _helm_pull(job: Job, chart: Url, *args: str) -> None:
+def _helm_pull(state: RenderState, chart: Url, *args: str) -> None:
     env = network_variables()
     try:
-        job.workshop.run("helm", "pull", *args, about=chart.shown, env=env)
+        state.workspace.run("helm", "pull", *args, about=chart.shown, env=env)
     except ExitError as error:
         # As with Docker, only a registry on this machine may do without TLS.
         if not (_LOOPBACK.fullmatch(chart.host) and "HTTP response to HTTPS client" in error.stderr):
             raise
-        job.workshop.run("helm", "pull", *args, "--plain-http", about=chart.shown, env=env)
+        state.workspace.run("helm", "pull", *args, "--plain-http", about=chart.shown, env=env)
 
 
 def _recall(file: Path) -> bytes | None:
@@ -94,3 +97,30 @@ def _keep(file: Path, content: bytes) -> None:
         for other in file.parent.iterdir():
             if time.time() - other.stat().st_mtime > _KEPT_UNUSED_SECONDS:
                 other.unlink()
+
+
+def version_to_fetch(dependency: Json, locked: list[Json]) -> str:
+    """The locked version of a range, unless the range has since moved away from it."""
+    wanted = str(dependency.get("version") or "*")
+    if EXACT_VERSION.fullmatch(wanted):
+        return wanted
+    same = (
+        entry for entry in locked if all(entry.get(k) == dependency.get(k) for k in ("name", "repository"))
+    )
+    versions = (str(entry.get("version")) for entry in same)
+    return next((version for version in versions if _may_satisfy(version, wanted)), wanted)
+
+
+def plainly_misses(version: str, wanted: str) -> bool:
+    """In Helm, a range that names any pre-release takes all of them."""
+    if "-" in wanted and not EXACT_VERSION.fullmatch(wanted):
+        return "-" not in version and not _may_satisfy(version, wanted)
+    return not _may_satisfy(version, wanted)
+
+
+def _may_satisfy(version: str, wanted: str) -> bool:
+    try:
+        spec = semantic_version.NpmSpec(" ".join(wanted.replace(",", " ").split()))
+        return bool(spec.match(semantic_version.Version(version.removeprefix("v"))))
+    except ValueError:
+        return True  # Helm knows more spellings of a range, and it wrote the lock

@@ -1,69 +1,76 @@
-"""Renders the app's chart twice, since only a second render shows which values are random."""
+"""Runs `helm template` on the app's chart. It runs twice, which shows the values that are random."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import io
+import re
+import tarfile
+from collections.abc import Collection, Iterator
+from pathlib import Path
 
 from gitsync.config.sections import Helm
+from gitsync.model.files import MANIFEST_SUFFIXES
 from gitsync.model.objects import Manifest, Skipped
+from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import without_credentials
-from gitsync.render.helm import tracing
+from gitsync.render.context import LazyCapabilities
+from gitsync.render.errors import BadReference
+from gitsync.render.files.listing import KUSTOMIZATION_FILES
+from gitsync.render.files.unused import used_despite_patterns
+from gitsync.render.helm.archives import is_packed_subchart
 from gitsync.render.helm.chart import Assembler, Chart
-from gitsync.render.helm.credentials import credentials_in
-from gitsync.render.helm.output import Output
-from gitsync.render.helm.schemas import is_self_contained
-from gitsync.render.helm.unknown_apis import check_unknown_apis
-from gitsync.render.helm.unused import unrendered
-from gitsync.render.inputs import Cluster
-from gitsync.render.job import BadReference, Job, follow, follow_to_file, refuse_lfs_pointer
-from gitsync.render.output import to_yaml
-from gitsync.render.parsing import as_json, parse_map
+from gitsync.render.helm.output import HelmOutput, helm_error
+from gitsync.render.helm.values import schema_flags, values_flags
 from gitsync.render.remote.hosts import Url
-from gitsync.render.unused import used_despite_patterns
+from gitsync.render.state import RenderState, follow
 from gitsync.runtime.process import ExitError
 
 _STAGED = "gitsync-chart"
+_COMPUTED_QUESTION = re.compile(rb'\.APIVersions\b(?!\.Has\s+")')
+_RENDERED = ("templates/", "crds/", "charts/")
+# At the top level only, since values often hold whole objects.
+_API_VERSION = re.compile(rb'^(\{\s*)?"?apiVersion"?:', re.MULTILINE)
 
 
-def render_chart(job: Job, folder: str, cluster: Cluster) -> list[list[Manifest]]:
+def render_chart(state: RenderState, folder: str, cluster: LazyCapabilities) -> list[list[Manifest]]:
     """One list of manifests, or two where the renders differ."""
-    helm = job.app.helm or Helm.model_validate({})
-    job.helm_mode = "install"
-    assembler = Assembler(job)
-    chart = _assemble(job, assembler, helm, folder)
+    helm = state.app.helm or Helm.model_validate({})
+    state.helm_mode = "install"
+    assembler = Assembler(state)
+    chart = _assemble(state, assembler, helm, folder)
     if capabilities := cluster.capabilities():
-        staged = job.workshop.folder / _STAGED
-        job.unknown_api = check_unknown_apis(staged, chart.location, capabilities.unknown_apis)
+        staged = state.workspace.folder / _STAGED
+        state.unknown_api = check_unknown_apis(staged, chart.location, capabilities.unknown_apis)
     flags = [
-        f"--namespace={job.app.namespace}",
+        f"--namespace={state.app.namespace}",
         "--include-crds",
-        *_values(job, helm, folder),
+        *values_flags(state, helm, folder),
         *_capabilities(cluster),
-        *_schema_flags(job, assembler.schemas),
+        *schema_flags(state, assembler.schemas),
     ]
-    command = "template", *flags, "--", helm.release_name or job.app.name, f"./{_STAGED}"
-    runs = 1 if job.has_decoys else 2
+    command = "template", *flags, "--", helm.release_name or state.app.name, f"./{_STAGED}"
+    runs = 1 if state.has_decoys else 2
     try:
-        printed = job.workshop.in_parallel(
-            lambda args: job.workshop.run("helm", *args, about=chart.location), [command] * runs
+        printed = state.workspace.in_parallel(
+            lambda args: state.workspace.run("helm", *args, about=chart.location), [command] * runs
         )
     except ExitError as error:
-        raise tracing.explain(job, error.stderr, chart, _STAGED) from None
-    outputs = [Output(job, chart, text) for text in dict.fromkeys(printed)]
-    job.skipped += [*outputs[0].hooks, *unrendered(chart)]
+        raise helm_error(state, error.stderr, chart, _STAGED) from None
+    outputs = [HelmOutput(state, chart, text) for text in dict.fromkeys(printed)]
+    state.skipped += [*outputs[0].hooks, *unrendered(chart)]
     if helm.version and not chart.is_remote:
-        job.skipped.append(
+        state.skipped.append(
             Skipped(chart.location, "the chart is in the repository, so helm.version is not used")
         )
     rendered = {manifest.origin.file for manifest in outputs[0].manifests}
-    job.skipped += used_despite_patterns(job.app, folder, rendered)
+    state.skipped += used_despite_patterns(state.app, folder, rendered)
     return [output.manifests for output in outputs]
 
 
-def _assemble(job: Job, assembler: Assembler, helm: Helm, folder: str) -> Chart:
+def _assemble(state: RenderState, assembler: Assembler, helm: Helm, folder: str) -> Chart:
     try:
         if not helm.chart or "://" not in helm.chart:
-            return assembler.local(follow(job.paths, folder, helm.chart or "."), _STAGED)
+            return assembler.local(follow(state.paths, folder, helm.chart or "."), _STAGED)
         url = Url.parse(helm.chart.rstrip("/"))
         if url is None:
             fix = "write https://HOST/PATH/NAME or oci://HOST/PATH/NAME, with no credentials"
@@ -77,34 +84,61 @@ def _assemble(job: Job, assembler: Assembler, helm: Helm, folder: str) -> Chart:
         raise bad.at("the chart", folder or ".") from None
 
 
-def _values(job: Job, helm: Helm, folder: str) -> Iterator[str]:
-    files = []
-    for reference in helm.values_files:
-        try:
-            files.append(follow_to_file(job.paths, folder, reference))
-        except BadReference as bad:
-            raise bad.at(f"the app's values file {without_credentials(reference)}", folder or ".") from None
-    contents = job.read(files)
-    opened = job.sops.open_all([(file.path, contents[file.path]) for file in files])
-    for file, text in zip(files, opened, strict=True):
-        refuse_lfs_pointer(file.path, text.content)
-        job.secret_inputs.update(credentials_in(parse_map(file.path, text.content, job.limits)))
-    texts = [text.content for text in opened]
-    if helm.values:
-        job.secret_inputs.update(credentials_in(as_json(helm.values)))
-        texts.append(to_yaml([as_json(helm.values)]).encode())
-    for content in texts:
-        yield f"--values={job.workshop.write(job.workshop.new_name('values'), content).name}"
-
-
-def _capabilities(cluster: Cluster) -> Iterator[str]:
+def _capabilities(cluster: LazyCapabilities) -> Iterator[str]:
     if capabilities := cluster.capabilities():
         yield f"--kube-version={capabilities.kube_version}"
         yield from (f"--api-versions={version}" for version in capabilities.api_versions)
 
 
-def _schema_flags(job: Job, schemas: list[tuple[str, bytes]]) -> list[str]:
-    reason = "values are not checked: a schema is unreadable, or refers to another file or a URL"
-    unsafe = [Skipped(file, reason) for file, schema in schemas if not is_self_contained(schema)]
-    job.skipped += unsafe
-    return ["--skip-schema-validation"] if unsafe or not job.checks_schemas else []
+def check_unknown_apis(staged: Path, location: str, unknown_apis: Collection[str]) -> str | None:
+    """Refuses a chart that plainly asks for a kind of one. Returns one that it may ask about in another way.
+
+    `staged` is the chart's folder or archive, and `unknown_apis` holds each GROUP/VERSION.
+    """
+    if not unknown_apis:
+        return None
+    test_of_a_kind = re.compile(f'["`](({"|".join(map(re.escape, unknown_apis))})/[A-Z]\\w*)'.encode())
+    named: set[str] = set()
+    asks = False
+    for content in _files(staged):
+        if match := test_of_a_kind.search(content):
+            cause = f"the chart asks whether the cluster has {match[1].decode()}, and that API is unavailable"
+            fix = "repair or delete its APIService; `kubectl get apiservices` shows it"
+            raise Failure(Problem(cause, fix, location, transient=True))
+        named.update(api for api in unknown_apis if api.partition("/")[0].encode() in content)
+        asks |= bool(_COMPUTED_QUESTION.search(content))
+    return min(named) if asks and named else None
+
+
+def _files(staged: Path) -> Iterator[bytes]:
+    for path in [staged] if staged.is_file() else filter(Path.is_file, staged.rglob("*")):
+        content = path.read_bytes()
+        yield from _members(content) if path == staged or is_packed_subchart(str(path)) else [content]
+
+
+def _members(archive: bytes) -> Iterator[bytes]:
+    """The archive's size and depth were checked when the chart was staged."""
+    with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as packed:
+        for member in packed:
+            if member.isfile() and (opened := packed.extractfile(member)):
+                yield from _members(opened.read()) if is_packed_subchart(member.name) else [opened.read()]
+
+
+def unrendered(chart: Chart) -> Iterator[Skipped]:
+    templates = [content for name, (_, content) in chart.files.items() if name.startswith("templates/")]
+    readers = [content for content in templates if b".Files" in content]
+    for name, (file, content) in chart.files.items():
+        if name in KUSTOMIZATION_FILES:
+            reason = "the folder is rendered as a chart; to build the kustomization, make this file the path"
+            yield Skipped(file, reason)
+        elif _is_stray_manifest(name, content):
+            folder_or_file = name.partition("/")[0].encode()
+            if not any(folder_or_file in reader for reader in readers):
+                yield Skipped(file, "a manifest outside the chart's templates/ and crds/")
+
+
+def _is_stray_manifest(name: str, content: bytes) -> bool:
+    if name == "Chart.yaml" or name.startswith((".", *_RENDERED)):
+        return False
+    is_named_so = name.lower().endswith(MANIFEST_SUFFIXES)
+    return is_named_so and b"kind" in content and _API_VERSION.search(content) is not None

@@ -6,29 +6,34 @@ from collections.abc import Sequence
 
 from gitsync.model.kinds import CONFIG
 from gitsync.model.objects import Json, Manifest, Origin, Skipped, group_kind_of
-from gitsync.render.document import Document, Fault
-from gitsync.render.file import documents_in
-from gitsync.render.job import BadReference, Job
+from gitsync.render.errors import BadReference
 from gitsync.render.kustomize import tracing
 from gitsync.render.kustomize.locations import Folder
-from gitsync.render.kustomize.loose import local_config, refuse_false_lists, with_generated_names
 from gitsync.render.kustomize.references import Kustomization, References
 from gitsync.render.kustomize.renames import Rename, with_renames, without_hash
-from gitsync.render.kustomize.stage import Source, Stage
-from gitsync.render.kustomize.unmatched import unmatched_images, unmatched_patches
-from gitsync.render.parsing import as_json
-from gitsync.render.tools.objects import collect
+from gitsync.render.kustomize.section import (
+    local_config,
+    refuse_false_lists,
+    unmatched_images,
+    unmatched_patches,
+    with_generated_names,
+)
+from gitsync.render.kustomize.stage import SourceFile, Stage
+from gitsync.render.parse.document import FileProblem, ParsedDocument
+from gitsync.render.parse.file import collect
+from gitsync.render.parse.reader import as_json, documents_in
+from gitsync.render.state import RenderState
 from gitsync.runtime.process import ExitError
 
 
 class Kustomizer:
     """For one render. It starts no tool where there is no kustomization and no section."""
 
-    def __init__(self, job: Job, folder: str) -> None:
-        self._job = job
+    def __init__(self, state: RenderState, folder: str) -> None:
+        self._state = state
         self._folder = folder
-        self._stage = Stage(job)
-        self._references = References(job, self._stage)
+        self._stage = Stage(state)
+        self._references = References(state, self._stage)
         self.spare_components: set[str] = set()
         self._renames: list[Rename] = []
         self._section = self._stage_section()
@@ -42,7 +47,7 @@ class Kustomizer:
         staged: dict[str, str] = {}
         components: dict[str, str] = {}
         for path in folders:
-            folder = Folder(self._job.paths, path)
+            folder = Folder(self._state.paths, path)
             try:
                 kustomization = self._references.read(folder)
                 if kustomization.body.get("kind") == "Component" and path != start:
@@ -53,40 +58,42 @@ class Kustomizer:
                 raise bad.at("the folder", path or ".") from None
         self.spare_components = components.keys() - self.files_in_use
         for path in self.spare_components:
-            self._job.skipped.append(Skipped(components[path], "a Kustomize component that nothing uses"))
+            self._state.skipped.append(Skipped(components[path], "a Kustomize component that nothing uses"))
         return [name for path, name in staged.items() if path not in self.files_in_use]
 
     def build(self, roots: Sequence[str], renders: list[list[Manifest]]) -> list[list[Manifest]]:
         """Each of `renders`, together with what `roots` give, after the app's section."""
         if self._section:
             refuse_false_lists(renders[0])
-            self._job.skipped += local_config(renders[0])
+            self._state.skipped += local_config(renders[0])
             results = self._build_all([self._wrap(self._section, roots, loose) for loose in renders])
             renders = [with_generated_names(*pair) for pair in zip(renders, results, strict=True)]
-            self._job.skipped += unmatched_images(self._job.app, renders[0])
-            self._job.skipped += unmatched_patches(self._job.app, self._stage.sources.values(), renders[0])
+            self._state.skipped += unmatched_images(self._state.app, renders[0])
+            self._state.skipped += unmatched_patches(
+                self._state.app, self._stage.sources.values(), renders[0]
+            )
         else:
             built = [manifest for manifests in self._build_all(roots) for manifest in manifests]
             renders = [loose + built for loose in renders]
         if not self._renames:
             return renders
-        return [with_renames(self._job, manifests, self._renames) for manifests in renders]
+        return [with_renames(self._state, manifests, self._renames) for manifests in renders]
 
     def _stage_section(self) -> str | None:
         """None if it changes nothing."""
-        section = self._job.app.kustomize
+        section = self._state.app.kustomize
         given = section.model_dump(exclude={"allow_remote"}) if section else {}
         body = as_json({key: value for key, value in given.items() if value})
         if not body:
             return None
-        base = Folder(self._job.paths, self._folder)
-        return self._references.stage_kustomization(Kustomization(Source(None), body), base)
+        base = Folder(self._state.paths, self._folder)
+        return self._references.stage_kustomization(Kustomization(SourceFile(None), body), base)
 
     def _wrap(self, section: str, roots: Sequence[str], loose: list[Manifest]) -> str:
         """One build for all, so that a patch still finds generated config by its plain name."""
         self._stage.flush()
-        folder = self._stage.new_folder(Source(None))
-        self._job.workshop.copy_folder(section, folder)
+        folder = self._stage.new_folder(SourceFile(None))
+        self._state.workspace.copy_folder(section, folder)
         resources = [*self._stage.add_manifests(folder, loose), *(f"../{root}" for root in roots)]
         self._references.bodies[folder] = {**self._references.bodies[section], "resources": resources}
         return folder
@@ -95,22 +102,22 @@ class Kustomizer:
         self._stage.flush()
         for folder in folders:
             self._stage.write_kustomization(folder, _asking_for_origins(self._references.bodies[folder]))
-        return self._job.workshop.in_parallel(self._build, folders)
+        return self._state.workspace.in_parallel(self._build, folders)
 
     def _build(self, folder: str) -> list[Manifest]:
-        job, sources = self._job, self._stage.sources
+        state, sources = self._state, self._stage.sources
         try:
-            output = job.workshop.run(
-                "kustomize", "build", folder, about=sources[folder].file or job.app.path
+            output = state.workspace.run(
+                "kustomize", "build", folder, about=sources[folder].file or state.app.path
             )
         except ExitError as error:
-            raise tracing.explain(job, error.stderr, folder, sources) from None
+            raise tracing.explain(state, error.stderr, folder, sources) from None
 
-        def origin_of(found: Document | Fault) -> Origin:
-            body = found.value if isinstance(found, Document) else None
-            return tracing.origin_of(body, folder, sources, job.app.path)
+        def origin_of(found: ParsedDocument | FileProblem) -> Origin:
+            body = found.value if isinstance(found, ParsedDocument) else None
+            return tracing.origin_of(body, folder, sources, state.app.path)
 
-        manifests = collect("kustomize", documents_in(output, job.limits), origin_of, job.limits)
+        manifests = collect("kustomize", documents_in(output, state.limits), origin_of, state.limits)
         self._note_renames(folder, manifests)
         bodies = (tracing.without_origins(manifest.body) for manifest in manifests)
         if b"${" in output:

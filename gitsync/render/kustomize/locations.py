@@ -1,22 +1,30 @@
-"""What a reference in a kustomization leads to: in its repository, or on an allowed host."""
+"""Finds what a reference in a kustomization names: a path in its repository, or a URL on an allowed host.
+
+gitsync fetches remote bases itself, so that their own references are checked too.
+"""
 
 from __future__ import annotations
 
 import re
 from typing import NamedTuple
+from urllib.parse import parse_qs
 
-from gitsync.model.files import File
-from gitsync.render.document import Document
-from gitsync.render.file import documents_in
-from gitsync.render.job import BadReference, Job, follow
-from gitsync.render.lookalikes import resembles_manifest
-from gitsync.render.paths import ROOT, Paths
+from gitsync.model.files import File, Tree
+from gitsync.model.problems import Failure
+from gitsync.render.errors import BadReference, is_network_fault
+from gitsync.render.files.paths import ROOT, Paths
+from gitsync.render.parse.document import ParsedDocument
+from gitsync.render.parse.manifests import resembles_manifest
+from gitsync.render.parse.reader import documents_in
 from gitsync.render.remote.download import NoSuchFile, allowed_url, download
-from gitsync.render.remote.git import Base, open_base, plainly_names_repository
 from gitsync.render.remote.hosts import Url
+from gitsync.render.state import RenderState, follow
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|[\w.-]+@[\w.-]+:|github\.com[/:]", re.IGNORECASE)
 _MOST_REPOSITORIES = 100
+# Where Kustomize sees the repository end and the folder begin. With no sign, that is after two names.
+_SIGNS = (r"(.*?/_git/[^/]+)/*(.*)", r"(.+?)//(.*)", r"(.*?\.git)(?:/|$)(.*)")
+_TWO_NAMES = r"((?:/[^/]+){0,2})/?(.*)"
 
 
 class Folder(NamedTuple):
@@ -35,9 +43,9 @@ class Download(NamedTuple):
 
 
 class Locator:
-    def __init__(self, job: Job) -> None:
-        self._job = job
-        self._repositories = job.repositories
+    def __init__(self, state: RenderState) -> None:
+        self._state = state
+        self._repositories = state.repositories
 
     def find(
         self, start: Folder, reference: str, *, file: bool, folder: bool
@@ -55,9 +63,9 @@ class Locator:
 
     def _remote(self, reference: str, *, file: bool, folder: bool) -> Folder | LocalFile | Download:
         text = re.sub(r"^github\.com[/:]", "https://github.com/", reference.removeprefix("git::"))
-        url = allowed_url(self._job, text)
+        url = allowed_url(self._state, text)
         if file and not folder:
-            return Download(url.shown, download(self._job, url))
+            return Download(url.shown, download(self._state, url))
         may_be_file = file and text == reference and not plainly_names_repository(url)
         if may_be_file and (downloaded := self._file_of_objects(url)):
             return downloaded
@@ -66,16 +74,16 @@ class Locator:
 
     def _file_of_objects(self, url: Url) -> Download | None:
         if url.path.lower().endswith((".yaml", ".yml", ".json")):
-            return Download(url.shown, download(self._job, url))
-        floats = self._job.floats
+            return Download(url.shown, download(self._state, url))
+        has_unpinned_input = self._state.has_unpinned_input
         try:
-            content = download(self._job, url)
+            content = download(self._state, url)
         except NoSuchFile:
             content = b""
-        first = next(documents_in(content, self._job.limits), None)
-        if isinstance(first, Document) and resembles_manifest(first.value):
+        first = next(documents_in(content, self._state.limits), None)
+        if isinstance(first, ParsedDocument) and resembles_manifest(first.value):
             return Download(url.shown, content)
-        self._job.floats = floats
+        self._state.has_unpinned_input = has_unpinned_input
         return None
 
     def _repository(self, base: Base) -> Paths:
@@ -84,7 +92,7 @@ class Locator:
             if len(self._repositories) >= _MOST_REPOSITORIES:
                 why = f"is one more than the {_MOST_REPOSITORIES} remote repositories that an app may use"
                 raise BadReference(why, "commit a copy")
-            self._repositories[key] = Paths(open_base(self._job, base), prefix=f"{base.repository}//")
+            self._repositories[key] = Paths(open_base(self._state, base), prefix=f"{base.repository}//")
         return self._repositories[key]
 
 
@@ -92,3 +100,44 @@ def _inside(start: Folder, reference: str) -> Folder | LocalFile:
     path = follow(start.paths, start.path, reference)
     file = start.paths.file(path)
     return LocalFile(start.paths, file) if file else Folder(start.paths, path)
+
+
+class Base(NamedTuple):
+    repository: str
+    ref: str
+    folder: str
+
+    @classmethod
+    def at(cls, url: Url) -> Base:
+        match = next(filter(None, (re.fullmatch(form, url.path) for form in (*_SIGNS, _TWO_NAMES))))
+        query = parse_qs(url.query)
+        (ref, *_) = query.get("ref") or query.get("version") or ["HEAD"]
+        return cls(url._replace(path=match[1]).shown, ref, match[2].strip("/"))
+
+
+def plainly_names_repository(url: Url) -> bool:
+    return any(re.fullmatch(form, url.path) for form in _SIGNS)
+
+
+def open_base(state: RenderState, base: Base) -> Tree:
+    """Fetches the repository of a base whose URL has been allowed. Raises BadReference."""
+    if not re.fullmatch(r"\w[\w./+@-]*", base.ref):
+        raise BadReference("has a ref that is no branch, tag or commit", "correct the ref")
+    if state.open_remote_base is None:
+        raise BadReference("is a remote base, which this command cannot fetch", "commit a copy")
+    state.has_unpinned_input |= not re.fullmatch(r"[0-9a-f]{40}", base.ref)
+    workspace = state.workspace
+    try:
+        return state.open_remote_base(
+            base.repository,
+            base.ref,
+            folder=workspace.folder / workspace.new_name("remote"),
+            processes=workspace.processes,
+            timeout=workspace.timeout,
+            output_bytes=state.limits.app_bytes,
+        )
+    except Failure as failed:
+        cause = failed.problems[0]
+    fix = cause.fix or "check the URL and its ref; the repository must be public, and must not redirect"
+    transient = cause.transient or is_network_fault(cause.message)
+    raise BadReference(f"cannot be fetched: {state.explain(cause.message)}", fix, transient=transient)

@@ -10,22 +10,22 @@ from typing import Any
 from gitsync.model.objects import Json, Skipped, dicts, dig
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import MASK, without_credentials
-from gitsync.render.document import Document
-from gitsync.render.file import documents_in
-from gitsync.render.job import BadReference, Job, follow_to_file
-from gitsync.render.kustomize import fields, secret_inputs
+from gitsync.render.errors import BadReference
+from gitsync.render.files.listing import KUSTOMIZATION_FILES
+from gitsync.render.kustomize import fields
 from gitsync.render.kustomize.fields import Role, Shape
 from gitsync.render.kustomize.locations import Download, Folder, LocalFile, Locator
-from gitsync.render.kustomize.stage import Source, Stage
-from gitsync.render.listing import KUSTOMIZATION_FILES
-from gitsync.render.parsing import line_of, parse, parse_map
+from gitsync.render.kustomize.stage import SourceFile, Stage, secrets_in_assignment
+from gitsync.render.parse.document import ParsedDocument
+from gitsync.render.parse.reader import documents_in, line_of, parse, parse_map
+from gitsync.render.state import RenderState, follow_to_file
 
 _DEEPEST_BASE = 40
 
 
 @dataclass(frozen=True)
 class Kustomization:
-    source: Source
+    source: SourceFile
     body: Json = field(repr=False)
 
 
@@ -33,7 +33,7 @@ class Kustomization:
 class _Site:
     """Where references are written, and where what they name is looked for and staged."""
 
-    source: Source
+    source: SourceFile
     base: Folder
     staged: str
     # Kustomize looks for a plugin's files from the kustomization that uses it, wherever its config lies.
@@ -41,10 +41,10 @@ class _Site:
 
 
 class References:
-    def __init__(self, job: Job, stage: Stage) -> None:
-        self._job = job
+    def __init__(self, state: RenderState, stage: Stage) -> None:
+        self._state = state
         self._stage = stage
-        self._locator = Locator(job)
+        self._locator = Locator(state)
         self._read: dict[Folder, Kustomization] = {}
         self._staged: dict[Folder, str] = {}
         self._entered: list[Folder] = []
@@ -63,9 +63,11 @@ class References:
             file, content, text = self._content(
                 LocalFile(paths, follow_to_file(paths, folder.path, names[0]))
             )
-            self._read[folder] = Kustomization(Source(file, content), parse_map(file, text, self._job.limits))
-            if b"---" in text and len(parse(file, text, self._job.limits)) > 1:
-                self._job.skipped.append(Skipped(file, "Kustomize reads only the file's first document"))
+            self._read[folder] = Kustomization(
+                SourceFile(file, content), parse_map(file, text, self._state.limits)
+            )
+            if b"---" in text and len(parse(file, text, self._state.limits)) > 1:
+                self._state.skipped.append(Skipped(file, "Kustomize reads only the file's first document"))
         return self._read[folder]
 
     def stage_folder(self, folder: Folder, plugin_user: _Site | None = None) -> str:
@@ -135,7 +137,7 @@ class References:
 
     def _find(self, site: _Site, text: str, *, file: bool, folder: bool) -> Folder | LocalFile | Download:
         found = self._locator.find(site.base, text, file=file, folder=folder)
-        if not isinstance(found, Download) and found.paths is self._job.paths:
+        if not isinstance(found, Download) and found.paths is self._state.paths:
             self.in_use.add(found.path if isinstance(found, Folder) else found.file.path)
         return found
 
@@ -145,7 +147,7 @@ class References:
             message = "a literal of a Secret's generator has no key, or no `=`"
             line = line_of(text, site.source.content)
             raise Failure(Problem(message, "write it as KEY=VALUE", site.source.file, line))
-        self._job.secret_inputs.update(secret_inputs.in_assignment(text))
+        self._state.secret_inputs.update(secrets_in_assignment(text))
         return text
 
     def _inline_patch(self, site: _Site, text: str, role: Role) -> str:
@@ -165,7 +167,7 @@ class References:
             return f"../{self.stage_folder(found, user)}"
         else:
             file, content, plain = self._content(found)
-            source, documents = Source(file, content), parse(file, plain, self._job.limits)
+            source, documents = SourceFile(file, content), parse(file, plain, self._state.limits)
         configs = [_built_in(document.value, source) for document in documents]
         for body in configs:
             _note_generator(source, body["kind"], body.get("name") or dig(body, "metadata", "name"))
@@ -180,16 +182,16 @@ class References:
         if isinstance(found, Download):
             return found.url, found.content, found.content
         path = found.file.path
-        content = self._job.read([found.file], found.paths)[path]
+        content = self._state.read([found.file], found.paths)[path]
         return found.paths.shown(path), content, self._stage.open(found.paths, [(path, content)])[0].content
 
     def _is_inline(self, text: str) -> bool:
-        first = next(documents_in(text.encode(), self._job.limits), None)
-        return "\n" in text.strip() or (isinstance(first, Document) and isinstance(first.value, dict))
+        first = next(documents_in(text.encode(), self._state.limits), None)
+        return "\n" in text.strip() or (isinstance(first, ParsedDocument) and isinstance(first.value, dict))
 
-    def _parse_inline(self, site: _Site, text: str) -> list[Document]:
+    def _parse_inline(self, site: _Site, text: str) -> list[ParsedDocument]:
         try:
-            return parse("", text.encode(), self._job.limits)
+            return parse("", text.encode(), self._state.limits)
         except Failure as failed:
             problem = failed.problems[0]
             message = f"in line {problem.line} of an inline patch or config, {problem.message}"
@@ -197,7 +199,7 @@ class References:
             raise Failure(Problem(message, problem.fix, site.source.file, line)) from None
 
 
-def _note_generator(source: Source, key: str, name: Any) -> None:
+def _note_generator(source: SourceFile, key: str, name: Any) -> None:
     if (kind := fields.GENERATORS.get(key.casefold())) and isinstance(name, str):
         source.generators.add((kind, name))
 
@@ -216,7 +218,7 @@ def _check_keys(kustomization: Kustomization, *, holds_plugins: bool) -> None:
         raise Failure(Problem(message, fix, source.file, line_of(key, source.content)))
 
 
-def _built_in(config: Any, source: Source) -> Json:
+def _built_in(config: Any, source: SourceFile) -> Json:
     kind = str(dig(config, "kind"))
     if dig(config, "apiVersion") == "builtin" and not kind.endswith("List") and not kind.startswith("Helm"):
         return dict(config)

@@ -8,16 +8,23 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
-from gitsync.model.objects import Json, Manifest, Origin, Ref, Skipped, group_kind_of
+from gitsync.model.kinds import CONFIG, CONFIG_MAP, CRD, SECRET
+from gitsync.model.objects import GroupKind, Json, Manifest, Origin, Ref, Skipped, group_kind_of
 from gitsync.model.problems import Problem
-from gitsync.render.job import Job
-from gitsync.render.kustomize.config_references import with_references
-from gitsync.render.refusals import failure
+from gitsync.render.errors import failure
+from gitsync.render.state import RenderState
 
 _HASH = re.compile(r"-[2456789bcdfghkmt]{10}$")
+# Such as configMap, configMapKeyRef, secretName, imagePullSecrets and existingSecret. Not secretStoreRef.
+_KEY = re.compile(r"(?:(secret)|configmap)(?:name|ref|keyref)?s?$", re.IGNORECASE)
+# The keys below these are the user's own, and mean nothing.
+_FREE_FORM = frozenset({"metadata", "labels", "annotations", "selector", "matchLabels", "nodeSelector"})
+_BY_KIND = {kind.kind: kind for kind in CONFIG}
+# A Certificate's secretName is where cert-manager writes.
+_NAMES_NO_INPUT = CONFIG | {CRD, GroupKind("cert-manager.io", "Certificate")}
 
 
 class Rename(NamedTuple):
@@ -70,9 +77,11 @@ def _affixes(name: str, part: str) -> Iterator[tuple[str, str]]:
     return ((name[:start], name[start + len(part) :]) for start in starts)
 
 
-def with_renames(job: Job, manifests: Sequence[Manifest], renames: Iterable[Rename]) -> list[Manifest]:
+def with_renames(
+    state: RenderState, manifests: Sequence[Manifest], renames: Iterable[Rename]
+) -> list[Manifest]:
     """Raises Failure where a reference could mean more than one."""
-    resolver = _Resolver(job, manifests, renames)
+    resolver = _Resolver(state, manifests, renames)
     resolved = [resolver.resolve(manifest) for manifest in manifests]
     if resolver.problems:
         raise failure(list(dict.fromkeys(resolver.problems)))
@@ -80,8 +89,8 @@ def with_renames(job: Job, manifests: Sequence[Manifest], renames: Iterable[Rena
 
 
 class _Resolver:
-    def __init__(self, job: Job, manifests: Sequence[Manifest], renames: Iterable[Rename]) -> None:
-        self._job = job
+    def __init__(self, state: RenderState, manifests: Sequence[Manifest], renames: Iterable[Rename]) -> None:
+        self._state = state
         self._by_old_name: dict[Ref, list[Rename]] = defaultdict(list)
         declared = {self._ref(manifest.body) for manifest in manifests}
         for rename in renames:
@@ -113,7 +122,7 @@ class _Resolver:
                 f"{what}, which Kustomize renamed to {found[0].name} without changing that reference;"
                 " write the new name, or add a nameReference under `configurations`"
             )
-            self._job.skipped.append(Skipped(referrer.origin.file, reason))
+            self._state.skipped.append(Skipped(referrer.origin.file, reason))
         return ref.name
 
     def _candidates(self, ref: Ref, referrer: Manifest) -> tuple[list[Rename], list[Rename]]:
@@ -129,4 +138,40 @@ class _Resolver:
 
     def _ref(self, body: Json) -> Ref:
         metadata = body["metadata"]
-        return group_kind_of(body).ref(metadata.get("namespace") or self._job.app.namespace, metadata["name"])
+        return group_kind_of(body).ref(
+            metadata.get("namespace") or self._state.app.namespace, metadata["name"]
+        )
+
+
+def with_references(body: Json, namespace: str, rename: Callable[[Ref], str]) -> Json:
+    """A copy in which each reference has the name that `rename` gives. `namespace` is the object's own."""
+
+    def walk(value: Any, kind: GroupKind | None) -> Any:
+        """`kind` is what the key above says that the value names."""
+        if isinstance(value, str):
+            renamed = rename(kind.ref(namespace, value)) if kind else value
+            return value if renamed == value else renamed
+        if isinstance(value, list):
+            return [walk(item, kind) for item in value]
+        if not isinstance(value, dict):
+            return value
+        result = children(value)
+        kind = _BY_KIND.get(str(value["kind"])) if "kind" in value else kind
+        if kind and isinstance(name := value.get("name"), str):
+            renamed = rename(kind.ref(str(value.get("namespace") or namespace), name))
+            result["name"] = name if renamed == name else renamed
+        return result
+
+    def children(value: Json) -> Json:
+        return {
+            key: child if key in _FREE_FORM else walk(child, _kind_named_by(key))
+            for key, child in value.items()
+        }
+
+    return body if group_kind_of(body) in _NAMES_NO_INPUT else children(body)
+
+
+def _kind_named_by(key: str) -> GroupKind | None:
+    if match := _KEY.search(key):
+        return SECRET if match[1] else CONFIG_MAP
+    return None

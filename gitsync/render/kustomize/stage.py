@@ -13,22 +13,23 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from gitsync.model.files import File
-from gitsync.model.objects import Json, Manifest, Origin, dicts, dig
+from gitsync.model.objects import Json, Manifest, Origin, dicts, dig, leaves
 from gitsync.model.problems import Failure, Problem
-from gitsync.render.job import Job, refuse_lfs_pointer
-from gitsync.render.kustomize import secret_inputs
+from gitsync.model.redact import secret_values
+from gitsync.render.files.paths import Paths
 from gitsync.render.kustomize.fields import DATA_FILES, Role
-from gitsync.render.kustomize.quoting import Quoting
 from gitsync.render.output import to_yaml
-from gitsync.render.parsing import parse
-from gitsync.render.paths import Paths
+from gitsync.render.parse.reader import parse
+from gitsync.render.parse.scalars import Unquoted
 from gitsync.render.sops.decryptor import Plaintext
+from gitsync.render.state import RenderState, refuse_lfs_pointer
 
 OUR_NAME = re.compile(r"gitsync-(?:dir|file)-\d+")
+_SECRET_PATHS = ("/data", "/stringData")
 
 
 @dataclass
-class Source:
+class SourceFile:
     """The user's file behind one of our names."""
 
     file: str | None  # None for the app's own kustomize section
@@ -43,34 +44,34 @@ class Source:
 
 
 class Stage:
-    def __init__(self, job: Job) -> None:
-        self._job = job
+    def __init__(self, state: RenderState) -> None:
+        self._state = state
         self._pending: dict[Paths, list[tuple[str, str, File, Role]]] = defaultdict(list)
-        self.sources: dict[str, Source] = {}
+        self.sources: dict[str, SourceFile] = {}
         self.quoting = Quoting()
 
-    def new_folder(self, source: Source) -> str:
+    def new_folder(self, source: SourceFile) -> str:
         return self._name("gitsync-dir", source)
 
     def write_kustomization(self, folder: str, body: Json) -> None:
-        self._job.workshop.write(f"{folder}/kustomization.yaml", to_yaml([body]).encode())
+        self._state.workspace.write(f"{folder}/kustomization.yaml", to_yaml([body]).encode())
 
     def add_file(self, folder: str, paths: Paths, file: File, role: Role) -> str:
         """Its name in `folder`. It is read by `flush`, in one go with all others."""
-        name = self._name("gitsync-file", Source(paths.shown(file.path)))
+        name = self._name("gitsync-file", SourceFile(paths.shown(file.path)))
         self._pending[paths].append((folder, name, file, role))
         return name
 
     def add_download(self, folder: str, url: str, content: bytes, role: Role) -> str:
-        name = self._name("gitsync-file", Source(url))
+        name = self._name("gitsync-file", SourceFile(url))
         self._write(folder, name, Plaintext(content), role)
         return name
 
-    def add_bodies(self, folder: str, source: Source, bodies: list[Json]) -> str:
+    def add_bodies(self, folder: str, source: SourceFile, bodies: list[Json]) -> str:
         name = self._name("gitsync-file", source)
         for body in bodies:
             self.note(body)
-        self._job.workshop.write(f"{folder}/{name}", to_yaml(bodies).encode())
+        self._state.workspace.write(f"{folder}/{name}", to_yaml(bodies).encode())
         return name
 
     def add_manifests(self, folder: str, manifests: Iterable[Manifest]) -> Iterator[str]:
@@ -78,7 +79,7 @@ class Stage:
         for manifest in manifests:
             by_file[manifest.origin.file].append(manifest)
         for file, group in by_file.items():
-            source = Source(file)
+            source = SourceFile(file)
             for manifest in group:
                 source.declare(manifest.body, manifest.origin)
             yield self.add_bodies(folder, source, [manifest.body for manifest in group])
@@ -87,15 +88,15 @@ class Stage:
         """Keeps what is needed later of a document that Kustomize is given."""
         if has_variables:
             self.quoting.note(document)
-        self._job.secret_inputs.update(secret_inputs.in_document(document))
+        self._state.secret_inputs.update(secrets_in_document(document))
         if isinstance(metadata := dig(document, "metadata"), dict):
-            self._job.names.update(str(metadata[key]) for key in ("name", "namespace") if key in metadata)
+            self._state.names.update(str(metadata[key]) for key in ("name", "namespace") if key in metadata)
 
     def flush(self) -> None:
         problems: list[Problem] = []
         while self._pending:
             paths, entries = self._pending.popitem()
-            contents = self._job.read([file for _, _, file, _ in entries], paths)
+            contents = self._state.read([file for _, _, file, _ in entries], paths)
             opened = dict(zip(contents, self.open(paths, list(contents.items())), strict=True))
             for folder, name, file, role in entries:
                 try:
@@ -107,8 +108,8 @@ class Stage:
 
     def open(self, paths: Paths, files: list[tuple[str, bytes]]) -> list[Plaintext]:
         """Only the app's own repository gets the use of our keys."""
-        if paths is self._job.paths:
-            return self._job.sops.open_all(files)
+        if paths is self._state.paths:
+            return self._state.sops.open_all(files)
         return [Plaintext(content) for _, content in files]
 
     def _write(self, folder: str, name: str, text: Plaintext, role: Role) -> None:
@@ -117,28 +118,80 @@ class Stage:
         refuse_lfs_pointer(file, text.content)
         source.keeps_lines = not text.starts
         if role is Role.SECRET_ENV_FILE:
-            self._job.secret_inputs.update(secret_inputs.in_env_file(text.content))
+            self._state.secret_inputs.update(secrets_in_env_file(text.content))
         elif role is Role.SECRET_FILE:
-            self._job.secret_inputs.add(text.content.decode(errors="replace"))
+            self._state.secret_inputs.add(text.content.decode(errors="replace"))
         elif role not in DATA_FILES:
             source.content = text.content if source.keeps_lines else b""
             self._index(source, file, text)
-        self._job.workshop.write(f"{folder}/{name}", text.content)
+        self._state.workspace.write(f"{folder}/{name}", text.content)
 
-    def _index(self, source: Source, file: str, text: Plaintext) -> None:
+    def _index(self, source: SourceFile, file: str, text: Plaintext) -> None:
         try:
-            documents = parse(file, text.content, self._job.limits)
+            documents = parse(file, text.content, self._state.limits)
         except Failure as failed:
             moved = (replace(found, line=text.real_line(found.line or 1)) for found in failed.problems)
             raise Failure(*moved) from None
         for document in documents:
-            self._job.count(document.alias_bytes, file)
+            self._state.count(document.alias_bytes, file)
             self.note(document.value, has_variables=b"${" in text.content)
             source.declare(document.value, Origin(file, text.real_line(document.line)))
             for number, item in enumerate(dicts(dig(document.value, "items"))):
                 source.declare(item, Origin(file, text.real_line(document.outline.line(("items", number)))))
 
-    def _name(self, stem: str, source: Source) -> str:
-        name = self._job.workshop.new_name(stem)
+    def _name(self, stem: str, source: SourceFile) -> str:
+        name = self._state.workspace.new_name(stem)
         self.sources[name] = source
         return name
+
+
+class Quoting:
+    def __init__(self) -> None:
+        self._quoted: set[tuple[str, str]] = set()  # key and text
+        self._unquoted: set[tuple[str, str]] = set()
+        self._ever_unquoted: set[str] = set()
+
+    def note(self, value: Any) -> None:
+        for key, leaf in leaves(value):
+            if isinstance(leaf, Unquoted):
+                self._unquoted.add((key, leaf))
+                self._ever_unquoted.add(leaf)
+            elif isinstance(leaf, str) and "${" in leaf:
+                self._quoted.add((key, leaf))
+
+    def restore(self, value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: self.restore(item, name) for name, item in value.items()}
+        if isinstance(value, list):
+            return [self.restore(item, key) for item in value]
+        if not isinstance(value, Unquoted) or (key, value) in self._unquoted:
+            return value
+        # A JSON patch or a replacement puts a value under another key than it was written at.
+        moved_here = (key, value) not in self._quoted and value in self._ever_unquoted
+        return value if moved_here else str(value)
+
+
+def secrets_in_document(value: Any) -> Iterator[str]:
+    """Of an object, a List or a patch. A JSON patch does not say which kind it is for."""
+    if isinstance(value, list):
+        for item in value:
+            yield from secrets_in_document(item)
+    elif isinstance(value, dict):
+        if str(value.get("kind")).lower() == "secret" or "stringData" in value:
+            yield from secret_values(value)
+        elif "op" in value and str(value.get("path")).startswith(_SECRET_PATHS):
+            yield from secret_values({"stringData": value.get("value")})
+        else:
+            yield from secrets_in_document(dig(value, "items"))
+
+
+def secrets_in_assignment(text: str) -> Iterator[str]:
+    """Of a literal or a line of an env file. With no `=`, all of it may be a value."""
+    _, equals, value = text.partition("=")
+    yield from (value, value.strip("\"'")) if equals else (text,)
+
+
+def secrets_in_env_file(content: bytes) -> Iterator[str]:
+    for line in content.decode(errors="replace").splitlines():
+        if not line.lstrip().startswith("#"):
+            yield from secrets_in_assignment(line.strip())

@@ -1,20 +1,22 @@
-"""Leads from what Kustomize prints, objects and errors alike, back to the user's files."""
+"""Traces the objects and errors that Kustomize prints back to the user's files."""
 
 from __future__ import annotations
 
 import posixpath
 import re
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import Any
+
+import yaml
 
 from gitsync.model.objects import Json, Origin, dig
 from gitsync.model.problems import Failure, Problem
-from gitsync.render.job import Job
+from gitsync.render.errors import BuildError, error_part
 from gitsync.render.kustomize.renames import Rename, written_name
-from gitsync.render.kustomize.repeats import line_of_repeat
-from gitsync.render.kustomize.stage import OUR_NAME, Source
-from gitsync.render.parsing import line_of
-from gitsync.render.tools.messages import BuildError, error_part
+from gitsync.render.kustomize.stage import OUR_NAME, SourceFile
+from gitsync.render.parse.reader import line_of
+from gitsync.render.state import RenderState
 
 _ORIGIN = "config.kubernetes.io/origin"
 _SECTION = "the app's kustomize section"
@@ -30,7 +32,7 @@ _QUOTED_CAUSE = re.compile(r'accumulateDirectory: "(.*)"', re.DOTALL)
 _SECOND_GUESS = re.compile(r"': must build at directory: .*", re.DOTALL)
 
 
-def origin_of(body: Any, built: str, sources: Mapping[str, Source], app_path: str) -> Origin:
+def origin_of(body: Any, built: str, sources: Mapping[str, SourceFile], app_path: str) -> Origin:
     source = _source_of(body, built, sources)
     if source.file is None or not isinstance(dig(body, "metadata"), dict):
         return Origin(source.file or app_path, 1)
@@ -39,7 +41,9 @@ def origin_of(body: Any, built: str, sources: Mapping[str, Source], app_path: st
     return Origin(source.file, _generator_line(source, str(body["metadata"].get("name"))))
 
 
-def rename_of(body: Json, built: str, sources: Mapping[str, Source], names: Collection[str]) -> Rename | None:
+def rename_of(
+    body: Json, built: str, sources: Mapping[str, SourceFile], names: Collection[str]
+) -> Rename | None:
     """For a ConfigMap or Secret that was built under another name than the user gave it.
 
     `names` are those of its kind in the same build, without their hashes.
@@ -65,8 +69,10 @@ def without_origins(value: Any) -> Any:
     }
 
 
-def explain(job: Job, stderr: str, built: str, sources: Mapping[str, Source]) -> Failure | BuildError:
-    text = _QUOTED_CAUSE.sub(r"\1", job.workshop.without_folder(error_part(stderr)))
+def explain(
+    state: RenderState, stderr: str, built: str, sources: Mapping[str, SourceFile]
+) -> Failure | BuildError:
+    text = _QUOTED_CAUSE.sub(r"\1", state.workspace.without_folder(error_part(stderr)))
     *outer, text = _INTO_BASE.split(text)
     text = _SECOND_GUESS.sub("", _PREAMBLE.sub("", text))
     if repeated := _repeated_key(text, sources):
@@ -86,13 +92,13 @@ def explain(job: Job, stderr: str, built: str, sources: Mapping[str, Source]) ->
     return BuildError(Problem("kustomize failed", fix, source.file, line), cause)
 
 
-def _source_of(body: Any, built: str, sources: Mapping[str, Source]) -> Source:
+def _source_of(body: Any, built: str, sources: Mapping[str, SourceFile]) -> SourceFile:
     names = OUR_NAME.findall(str(dig(body, "metadata", "annotations", _ORIGIN)))
     # A generator of the kustomization that was built is named with no folder.
     return sources.get(names[-1] if names else built, sources[built])
 
 
-def _repeated_key(text: str, sources: Mapping[str, Source]) -> Problem | None:
+def _repeated_key(text: str, sources: Mapping[str, SourceFile]) -> Problem | None:
     if repeated := re.search(r'mapping key \\?"(.+?)\\?" already defined', text):
         for name, source in sources.items():
             if "-file-" in name and (line := line_of_repeat(repeated[1], source.content)):
@@ -101,7 +107,7 @@ def _repeated_key(text: str, sources: Mapping[str, Source]) -> Problem | None:
     return None
 
 
-def _real_name(match: re.Match[str], sources: Mapping[str, Source]) -> str:
+def _real_name(match: re.Match[str], sources: Mapping[str, SourceFile]) -> str:
     file = sources[match[1]].file if match[1] in sources else match[0]
     if not file:
         return _SECTION
@@ -114,8 +120,28 @@ def _likeness(declared: Json, built: Json) -> tuple[int, bool]:
     return len(name) * (name in str(built.get("name"))), declared.get("namespace") == built.get("namespace")
 
 
-def _generator_line(source: Source, built_name: str) -> int:
+def _generator_line(source: SourceFile, built_name: str) -> int:
     lines = enumerate(source.content.decode(errors="replace").split("\n"), 1)
     names = ((re.search(r"""\bname: ["']?([\w.-]+)""", text), line) for line, text in lines)
     fitting = [(len(name[1]), -line) for name, line in names if name and name[1] in built_name]
     return -max(fitting)[1] if fitting else 1
+
+
+def line_of_repeat(key: str, content: bytes) -> int | None:
+    """`content` has passed our reader, so its nesting is bounded."""
+    seen: set[int] = set()  # an alias shares its anchor's node
+    with suppress(yaml.YAMLError):
+        documents = list(yaml.compose_all(content, yaml.CSafeLoader))
+        pending = documents[::-1]
+        while pending:
+            node = pending.pop()
+            if id(node) in seen:
+                continue
+            seen.add(id(node))
+            if isinstance(node, yaml.SequenceNode):
+                pending += node.value
+            elif isinstance(node, yaml.MappingNode):
+                if len(places := [name for name, _ in node.value if name.value == key]) > 1:
+                    return int(places[1].start_mark.line) + 1
+                pending += (value for _, value in node.value)
+    return None

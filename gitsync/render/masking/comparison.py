@@ -1,19 +1,27 @@
-"""Compares an object with its match from the render with decoys. What differs depends on a secret. Pure."""
+"""Finds the text that depends on a secret, by comparing it with the render that had decoys."""
 
 from __future__ import annotations
 
+import json
 import re
-from collections.abc import Callable, Collection, Mapping, Sequence
+import zlib
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
 from gitsync.model.masking import KEYS, KeyPath, as_text, child_path
 from gitsync.model.objects import Json, Manifest, dig
 from gitsync.model.redact import MASK, Redactor, resembles_secret
+from gitsync.render.state import RenderState
 
 _NO_MATCH: Any = object()
 _IDENTITY = frozenset({("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")})
+_WORD = re.compile(r"[^\W_]+")
+_CIPHERTEXT = re.compile(r"ENC\[[^\]]*\]")
+_GZIP = b"\x1f\x8b"
 
 
 @dataclass(frozen=True, repr=False)
@@ -133,3 +141,48 @@ def _differing(line: str, other: str, separator: str) -> tuple[str, str, str]:
 
 def _common_length(first: Sequence[str], second: Sequence[str]) -> int:
     return len(list(takewhile(lambda pair: pair[0] == pair[1], zip(first, second, strict=False))))
+
+
+class UnencryptedWords:
+    """The inputs are read on first use, which few renders come to."""
+
+    def __init__(self, state: RenderState) -> None:
+        self._state = state
+
+    def explain(self, token: str) -> bool:
+        """Whether text with no spaces can be put together from the inputs, and is no part of a secret."""
+        words = words_in(token)
+        if not words:
+            return True
+        is_part = re.sub(r"^[\W_]+|[\W_]+$", "", token).casefold() in self._secrets
+        return not is_part and self._words.issuperset(words)
+
+    @cached_property
+    def _secrets(self) -> str:
+        return "\n".join(self._state.sops.secrets).casefold()
+
+    @cached_property
+    def _words(self) -> set[str]:
+        words = {word for text in self._inputs() for word in words_in(_CIPHERTEXT.sub("", text))}
+        return words.difference(words_in(self._secrets))
+
+    def _inputs(self) -> Iterator[str]:
+        state = self._state
+        config = state.app.model_dump(include={"namespace", "helm", "kustomize"})
+        yield json.dumps([state.app.name, config], default=str, ensure_ascii=False)
+        for paths in (state.paths, *state.repositories.values()):
+            for file, content in paths.read(paths.files_read(state.limits.file_bytes)):
+                yield file.path
+                yield self._text(content)
+        yield from map(self._text, state.downloads.values())
+
+    def _text(self, content: bytes) -> str:
+        if content.startswith(_GZIP):  # a packed chart
+            with suppress(zlib.error):
+                unpacker = zlib.decompressobj(zlib.MAX_WBITS | 16)
+                content = unpacker.decompress(content, self._state.limits.file_bytes)
+        return content.decode(errors="replace")
+
+
+def words_in(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())

@@ -8,10 +8,9 @@ from dataclasses import replace
 
 from gitsync.model.problems import Problem
 from gitsync.model.redact import MASK, Redactor
-from gitsync.render.job import Job
-from gitsync.render.masking.comparison import Decoys
-from gitsync.render.masking.words import UnencryptedWords, words_in
-from gitsync.render.tools.messages import BuildError, one_line, without_quoted_input
+from gitsync.render.errors import BuildError, one_line, without_quoted_input
+from gitsync.render.masking.comparison import Decoys, UnencryptedWords, words_in
+from gitsync.render.state import RenderState
 
 # A shorter secret, or a plain word, may be part of the text by which a quotation is found.
 _SHORTEST_MASKED_FIRST = 6
@@ -30,16 +29,16 @@ _WORDS_OF_TOOLS = frozenset(
 )
 
 
-def shown_error(job: Job, error: BuildError, decoys: Decoys) -> Problem:
-    decrypted, cause = job.sops.secrets, error.cause
-    if decrypted or job.secret_inputs:
-        other = _masked(decoys.cause, decoys.secrets, job.names)
+def masked_error(state: RenderState, error: BuildError, decoys: Decoys) -> Problem:
+    decrypted, cause = state.sops.secrets, error.cause
+    if decrypted or state.secret_inputs:
+        other = _masked(decoys.cause, decoys.secrets, state.names)
         # What the tool also prints without knowing the decrypted values does not come from them.
-        public = Redactor.of(decrypted).found_in(other) | job.names
-        job.sops.keep_readable(public)
-        cause = _masked(cause, decrypted | job.secret_inputs, public)
+        public = Redactor.of(decrypted).found_in(other) | state.names
+        state.sops.keep_readable(public)
+        cause = _masked(cause, decrypted | state.secret_inputs, public)
         if decrypted:
-            cause = _without_unexplained(cause, set(other.split()), UnencryptedWords(job))
+            cause = _without_unexplained(cause, set(other.split()), UnencryptedWords(state))
     return replace(error.problem, message=f"{error.problem.message}: {one_line(cause)}")
 
 

@@ -10,10 +10,9 @@ from gitsync.model.kinds import CRD
 from gitsync.model.masking import KeyPath, Masking
 from gitsync.model.objects import Json, Manifest, dicts, dig, group_kind_of
 from gitsync.model.redact import MASK, SHORTEST_MASKED_EVERYWHERE, Redactor
-from gitsync.render.job import Job
-from gitsync.render.masking.comparison import Comparison, Decoys, Dependence
-from gitsync.render.masking.words import UnencryptedWords
-from gitsync.render.sops.decoys import decoded
+from gitsync.render.masking.comparison import Comparison, Decoys, Dependence, UnencryptedWords
+from gitsync.render.sops.placeholders import decoded
+from gitsync.render.state import RenderState
 
 _POD_SPECS = (("spec",), ("spec", "template", "spec"), ("spec", "jobTemplate", "spec", "template", "spec"))
 
@@ -31,12 +30,12 @@ class SecretTracer:
         self._compared: dict[int, _Compared] = {}
         self._containers: dict[int, tuple[Manifest, tuple[str, ...]]] = {}
 
-    def masking(self, job: Job, built: Sequence[Manifest], decoys: Decoys) -> Masking:
+    def masking(self, state: RenderState, built: Sequence[Manifest], decoys: Decoys) -> Masking:
         """Both renders are from before variables are filled in, since those may come from a Secret."""
-        secrets = job.sops.secrets
-        results = self._compare(job, built, decoys) if secrets else []
+        secrets = state.sops.secrets
+        results = self._compare(state, built, decoys) if secrets else []
         fields = {key: shown for result in results for key, shown in result.dependence.fields.items()}
-        fields |= _substituted(fields, job.substituted)
+        fields |= _substituted(fields, state.substituted)
         derived = (text for result in results for text in result.dependence.derived)
         values = secrets.union(text for text in derived if len(text) >= SHORTEST_MASKED_EVERYWHERE)
         # A CRD's descriptions have nearly every English word.
@@ -58,10 +57,10 @@ class SecretTracer:
         self._containers = {id(m): known(id(m)) or (m, tuple(_containers(m.body))) for m in built}
         return {text for _, texts in self._containers.values() for text in texts}
 
-    def _compare(self, job: Job, built: Sequence[Manifest], decoys: Decoys) -> list[_Compared]:
+    def _compare(self, state: RenderState, built: Sequence[Manifest], decoys: Decoys) -> list[_Compared]:
         pairs = list(_paired(built, decoys.manifests))
         renamed = {_name(one): _name(other) for one, other in pairs if other and _name(one) != _name(other)}
-        comparison = Comparison(job.sops.secrets, decoys.secrets, renamed, UnencryptedWords(job).explain)
+        comparison = Comparison(state.sops.secrets, decoys.secrets, renamed, UnencryptedWords(state).explain)
         last, self._compared = self._compared, {}
         for manifest, match in pairs:
             result = last.get(id(manifest))

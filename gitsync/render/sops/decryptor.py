@@ -7,24 +7,27 @@ import re
 from bisect import bisect_right
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import Redactor
-from gitsync.render.document import Document
-from gitsync.render.file import documents_in
-from gitsync.render.refusals import failure
+from gitsync.render.errors import failure, is_network_fault, one_line
+from gitsync.render.parse.document import ParsedDocument
+from gitsync.render.parse.reader import documents_in
 from gitsync.render.remote.hosts import AllowedHosts
-from gitsync.render.sops.decoys import with_decoys
-from gitsync.render.sops.formats import Encrypted, decrypted_values, recognise
+from gitsync.render.sops.formats import Encrypted, as_encrypted, decrypted_values
 from gitsync.render.sops.key_servers import check_key_servers
-from gitsync.render.sops.stand_ins import with_stand_ins
-from gitsync.render.tools import environment
-from gitsync.render.tools.messages import is_network_fault, one_line
-from gitsync.render.tools.workshop import Workshop
+from gitsync.render.sops.placeholders import with_decoys, with_placeholders
+from gitsync.render.workspace import Workspace
 from gitsync.runtime.process import ExitError, network_variables
 
 _NO_KEY = "Failed to get the data key"
+_KEY_PREFIXES = ("SOPS_", "AWS_", "AZURE_", "GOOGLE_", "CLOUDSDK_", "VAULT_", "HUAWEICLOUD_")
+# Where sops looks for keys when no variable names one, and how it finds Azure's managed identity.
+_KEY_HOMES = ("HOME", "XDG_CONFIG_HOME", "XDG_RUNTIME_DIR", "GNUPGHOME")
+_AZURE_IDENTITY = ("IDENTITY_ENDPOINT", "IDENTITY_HEADER", "MSI_ENDPOINT", "MSI_SECRET")
+_PATH_SUFFIXES = ("_FILE", "_APPLICATION_CREDENTIALS", "GNUPGHOME")
 
 
 @dataclass(frozen=True)
@@ -55,8 +58,8 @@ class Plaintexts:
 class Decryptor:
     """For one render."""
 
-    def __init__(self, workshop: Workshop, last: Plaintexts, allowed: AllowedHosts, limits: Limits) -> None:
-        self._workshop = workshop
+    def __init__(self, workspace: Workspace, last: Plaintexts, allowed: AllowedHosts, limits: Limits) -> None:
+        self._workspace = workspace
         self._last = last
         self._allowed = allowed
         self._limits = limits
@@ -69,7 +72,7 @@ class Decryptor:
 
     def open_all(self, files: Sequence[tuple[str, bytes]]) -> list[Plaintext]:
         """The content of each path: decrypted if it is encrypted, else as it is."""
-        encrypted = [recognise(path, content, self._limits) for path, content in files]
+        encrypted = [as_encrypted(path, content, self._limits) for path, content in files]
         decrypted = iter(self.decrypt_all([file for file in encrypted if file]))
         return [
             next(decrypted) if file else Plaintext(content)
@@ -77,7 +80,7 @@ class Decryptor:
         ]
 
     def decrypt_all(self, files: Sequence[Encrypted]) -> list[Plaintext]:
-        results = self._workshop.in_parallel(self._decrypt, files)
+        results = self._workspace.in_parallel(self._decrypt, files)
         plaintexts = [result for result in results if isinstance(result, Plaintext)]
         self.add_secrets([secret for plaintext in plaintexts for secret in plaintext.secrets])
         if problems := [result for result in results if isinstance(result, Problem)]:
@@ -94,11 +97,11 @@ class Decryptor:
         """For the error of a render that failed, and so has no objects to tell what is public."""
         self._last.redactor.remember(f"error {self._last.redactor_group}", (), public)
 
-    def with_decoys(self, workshop: Workshop) -> Decryptor:
+    def with_decoys(self, workspace: Workspace) -> Decryptor:
         """One that gives decoys for the files which this one has decrypted. It tells no redactor."""
         decoys = {key: plaintext.decoy for key, plaintext in self._used.items() if plaintext.decoy}
         last = Plaintexts(Redactor(), "", keyless=True, by_ciphertext=decoys)
-        return Decryptor(workshop, last, self._allowed, self._limits)
+        return Decryptor(workspace, last, self._allowed, self._limits)
 
     def settle(self) -> frozenset[str]:
         """Ends a render that succeeded, and gives its secrets."""
@@ -111,7 +114,7 @@ class Decryptor:
         plaintext = self._used.get(key) or self._last.by_ciphertext.get(key)
         if plaintext is None:
             try:
-                content = with_stand_ins(file) if self._last.keyless else self._run_sops(file)
+                content = with_placeholders(file) if self._last.keyless else self._run_sops(file)
                 plaintext = self._with_decoy(file, content)
             except ExitError as error:
                 return self._explain(file, error.stderr)
@@ -124,20 +127,20 @@ class Decryptor:
 
     def _run_sops(self, file: Encrypted) -> bytes:
         check_key_servers(file, self._allowed)
-        copy = self._workshop.write(self._workshop.new_name("encrypted"), file.content)
+        copy = self._workspace.write(self._workspace.new_name("encrypted"), file.content)
         types = f"--input-type={file.format}", f"--output-type={file.format}"
-        env = network_variables() | environment.for_keys()
+        env = network_variables() | _key_variables()
         command = f"--config={os.devnull}", "--decrypt", *types, str(copy)
-        return self._workshop.run("sops", *command, about=file.path, env=env)
+        return self._workspace.run("sops", *command, about=file.path, env=env)
 
     def _with_decoy(self, file: Encrypted, content: bytes) -> Plaintext:
         plaintext, documents = self._describe(file, content)
         decoy, _ = self._describe(file, with_decoys(file, content, documents))
         return replace(plaintext, decoy=decoy)
 
-    def _describe(self, file: Encrypted, content: bytes) -> tuple[Plaintext, list[Document]]:
+    def _describe(self, file: Encrypted, content: bytes) -> tuple[Plaintext, list[ParsedDocument]]:
         found = documents_in(content, self._limits) if file.documents else ()
-        documents = [item for item in found if isinstance(item, Document)]
+        documents = [item for item in found if isinstance(item, ParsedDocument)]
         starts = tuple((new.line, old.line) for new, old in zip(documents, file.documents, strict=False))
         return Plaintext(content, decrypted_values(file, content, documents), starts or ((1, 1),)), documents
 
@@ -148,7 +151,16 @@ class Decryptor:
             fix = "restore the file, and change it only with `sops edit`; do not join it with another"
             return Problem(f"sops cannot decrypt the file: {cause}", fix, file.path)
         attempts = re.sub(r"\n\s*(- )?\| ?", " ", stderr.partition("Recovery failed")[0]).partition("\n")[2]
-        cause = one_line(self._workshop.without_folder(attempts))
+        cause = one_line(self._workspace.without_folder(attempts))
         fix = "give gitsync one of the file's keys, such as by SOPS_AGE_KEY_FILE, or exclude the file"
         message = f"sops has no key that decrypts the file: {cause}"
         return Problem(message, fix, file.path, transient=is_network_fault(cause))
+
+
+def _key_variables() -> dict[str, str]:
+    """sops runs in another folder, so a relative path to a key is made absolute."""
+    return {
+        name: str(Path(value).absolute()) if value and name.endswith(_PATH_SUFFIXES) else value
+        for name, value in os.environ.items()
+        if name.startswith(_KEY_PREFIXES) or name in _KEY_HOMES or name in _AZURE_IDENTITY
+    }

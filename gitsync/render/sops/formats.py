@@ -12,10 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gitsync.model.limits import Limits
-from gitsync.model.objects import Json, dig, without
-from gitsync.render.document import Document
-from gitsync.render.file import documents_in
-from gitsync.render.parsing import leaves
+from gitsync.model.objects import Json, dig, leaves, without
+from gitsync.render.parse.document import ParsedDocument
+from gitsync.render.parse.reader import documents_in
 
 Format = Literal["yaml", "json", "dotenv", "ini", "binary"]
 
@@ -38,10 +37,10 @@ class Encrypted:
     path: str
     content: bytes = field(repr=False)
     format: Format
-    documents: tuple[Document, ...] = field(default=(), repr=False)  # none for dotenv and ini
+    documents: tuple[ParsedDocument, ...] = field(default=(), repr=False)  # none for dotenv and ini
 
 
-def recognise(path: str, content: bytes, limits: Limits) -> Encrypted | None:
+def as_encrypted(path: str, content: bytes, limits: Limits) -> Encrypted | None:
     if _MARK.encode() not in content:
         return None
     if _DOTENV.search(content):
@@ -49,7 +48,7 @@ def recognise(path: str, content: bytes, limits: Limits) -> Encrypted | None:
     if _INI_SECTION.search(content) and _INI_MAC.search(content):
         return Encrypted(path, content, "ini")
     found = list(documents_in(content, limits))
-    documents = tuple(item for item in found if isinstance(item, Document))
+    documents = tuple(item for item in found if isinstance(item, ParsedDocument))
     # What we cannot read in whole, we cannot check for key servers.
     if len(documents) < len(found) or not any(dig(item.value, "sops", "mac") for item in documents):
         return None
@@ -61,7 +60,9 @@ def recognise(path: str, content: bytes, limits: Limits) -> Encrypted | None:
     return Encrypted(path, content, "binary" if is_binary else "json", documents)
 
 
-def decrypted_values(encrypted: Encrypted, plaintext: bytes, documents: list[Document]) -> frozenset[str]:
+def decrypted_values(
+    encrypted: Encrypted, plaintext: bytes, documents: list[ParsedDocument]
+) -> frozenset[str]:
     """What the plaintext has, and the file does not show in the clear."""
     if encrypted.format in ("dotenv", "ini"):
         values = Counter(_flat_values(plaintext)) - Counter(_flat_values(encrypted.content))

@@ -12,8 +12,9 @@ from collections.abc import Iterator
 
 import yaml
 
+from gitsync.model.objects import leaves
 from gitsync.model.problems import Failure, Problem
-from gitsync.render.parsing import leaves, line_of
+from gitsync.render.parse.reader import line_of
 from gitsync.render.remote.hosts import AllowedHosts, Url
 from gitsync.render.sops.formats import Encrypted, flat_entries
 

@@ -10,10 +10,9 @@ from dataclasses import dataclass, field
 from gitsync.config import AppSpec
 from gitsync.model.files import MANIFEST_SUFFIXES, File
 from gitsync.model.objects import Skipped
-from gitsync.render.globs import Globs
-from gitsync.render.listing import KUSTOMIZATION_FILES, TOOL_FILES
-from gitsync.render.lookalikes import mentions_manifest
-from gitsync.render.paths import Paths, Seen
+from gitsync.render.files.listing import KUSTOMIZATION_FILES, TOOL_FILES, Globs
+from gitsync.render.files.paths import PathLookups, Paths
+from gitsync.render.parse.manifests import mentions_manifest
 
 _LARGEST_READ = 1024 * 1024
 _JSON_PATCH = re.compile(rb"""\bop"?: *["']?(add|remove|replace|move|copy)\b""")
@@ -43,23 +42,23 @@ class UnusedFiles:
 
     def __init__(self, app: AppSpec) -> None:
         self._app = app
-        self._last: tuple[Usage, Seen, list[Skipped]] | None = None
+        self._last: tuple[Usage, PathLookups, list[Skipped]] | None = None
 
     def among(self, paths: Paths, usage: Usage) -> list[Skipped]:
         if not usage.folders:
             return []
         if not (self._last and self._last[0] is usage and paths.agrees_with(self._last[1])):
             walked = paths.apart()
-            walk = _Walk(walked, usage, Globs(self._app.include, self._app.exclude))
+            walk = _UnusedFileWalk(walked, usage, Globs(self._app.include, self._app.exclude))
             self._last = (
                 usage,
-                walked.seen,
+                walked.lookups,
                 [found for folder in usage.folders for found in walk.unused(folder)],
             )
         return self._last[2]
 
 
-class _Walk:
+class _UnusedFileWalk:
     def __init__(self, paths: Paths, usage: Usage, globs: Globs) -> None:
         self._paths = paths
         self._usage = usage

@@ -1,20 +1,19 @@
-"""One file's content as manifests, as problems, or as a reason to skip it."""
+"""Turns a file, or a tool's output, into manifests, problems or a reason to skip it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from gitsync.model.limits import Limits
-from gitsync.model.objects import Manifest
-from gitsync.render.document import Document, Fault, Unreadable
-from gitsync.render.lookalikes import is_tool_config, mentions_manifest
-from gitsync.render.manifests import is_foreign, manifests_in
-from gitsync.render.stream import read_documents
-from gitsync.render.text import decode
+from gitsync.model.objects import Manifest, Origin
+from gitsync.model.problems import Problem
+from gitsync.render.errors import MOST_PROBLEMS, app_too_large, failure, too_many
+from gitsync.render.parse.document import FileProblem, ParsedDocument
+from gitsync.render.parse.manifests import is_foreign, is_tool_config, manifests_in, mentions_manifest
+from gitsync.render.parse.reader import MOST_FAULTS, documents_in
 
-MOST_FAULTS = 20
-LFS_FAULT = Fault(
+LFS_PROBLEM = FileProblem(
     1,
     "the file is a Git LFS pointer, and gitsync does not fetch from LFS",
     "commit the file itself, outside LFS",
@@ -24,7 +23,7 @@ LFS_FAULT = Fault(
 @dataclass
 class Contents:
     manifests: list[Manifest] = field(default_factory=list)
-    faults: list[Fault] = field(default_factory=list)
+    faults: list[FileProblem] = field(default_factory=list)
     skipped_because: str | None = None
     alias_bytes: int = 0
 
@@ -32,7 +31,7 @@ class Contents:
 def read_file(path: str, content: bytes, limits: Limits, *, hidden: bool) -> Contents:
     """Depends on nothing but its arguments, so its result can be kept by blob."""
     if is_lfs_pointer(content):
-        return Contents(faults=[LFS_FAULT])
+        return Contents(faults=[LFS_PROBLEM])
     contents = _read(path, content, limits)
     excusable = hidden or all(fault.tolerable for fault in contents.faults)
     if contents.faults and excusable and not contents.manifests and not mentions_manifest(content):
@@ -47,9 +46,9 @@ def is_lfs_pointer(content: bytes) -> bool:
 def _read(path: str, content: bytes, limits: Limits) -> Contents:
     contents = Contents()
     reason = "empty"
-    first_stray: Fault | None = None
+    first_stray: FileProblem | None = None
     for document in documents_in(content, limits):
-        if isinstance(document, Fault):
+        if isinstance(document, FileProblem):
             contents.faults.append(document)
         elif not is_foreign(document):
             contents.alias_bytes += document.alias_bytes
@@ -67,16 +66,9 @@ def _read(path: str, content: bytes, limits: Limits) -> Contents:
     return contents
 
 
-def documents_in(content: bytes, limits: Limits) -> Iterator[Document | Fault]:
-    try:
-        yield from read_documents(decode(content), limits)
-    except Unreadable as error:
-        yield error.fault
-
-
-def _collect(found: Iterator[Manifest | Fault], contents: Contents, limits: Limits) -> None:
+def _collect(found: Iterator[Manifest | FileProblem], contents: Contents, limits: Limits) -> None:
     for item in found:
-        if isinstance(item, Fault):
+        if isinstance(item, FileProblem):
             contents.faults.append(item)
         else:
             contents.manifests.append(item)
@@ -93,7 +85,7 @@ def _is_full(contents: Contents, limits: Limits) -> bool:
     )
 
 
-def _why_foreign(document: Document) -> str:
+def _why_foreign(document: ParsedDocument) -> str:
     if is_tool_config(document.value):
         return "no manifest: another tool's configuration"
     if isinstance(document.value, list):
@@ -101,7 +93,46 @@ def _why_foreign(document: Document) -> str:
     return "no manifest: it has no apiVersion and kind"
 
 
-def _stray(document: Document) -> Fault:
+def _stray(document: ParsedDocument) -> FileProblem:
     """Beside manifests, such a document is most likely the cut-off end of one."""
     message = "this document is no manifest, but others in the file are"
-    return Fault(document.line, message, "remove a stray `---`, or move the document to a file of its own")
+    return FileProblem(
+        document.line, message, "remove a stray `---`, or move the document to a file of its own"
+    )
+
+
+def collect(
+    tool: str,
+    documents: Iterable[ParsedDocument | FileProblem],
+    origin_of: Callable[[ParsedDocument | FileProblem], Origin],
+    limits: Limits,
+) -> list[Manifest]:
+    manifests: list[Manifest] = []
+    problems: list[Problem] = []
+    alias_bytes = 0
+    for document in documents:
+        origin = origin_of(document)
+        alias_bytes += document.alias_bytes if isinstance(document, ParsedDocument) else 0
+        if alias_bytes > limits.app_bytes:
+            raise failure(problems, app_too_large(origin.file, limits))
+        for found in _unpack(document):
+            if isinstance(found, FileProblem):
+                problems.append(Problem.at(origin, f"in {tool}'s output, {found.message}", fix=found.fix))
+            else:
+                manifests.append(Manifest(found.body, origin))
+            if len(manifests) > limits.objects:
+                raise failure(problems, too_many(manifests[-1], limits))
+        if len(problems) > MOST_PROBLEMS:
+            break
+    if problems:
+        raise failure(problems)
+    return manifests
+
+
+def _unpack(document: ParsedDocument | FileProblem) -> Iterator[Manifest | FileProblem]:
+    if isinstance(document, FileProblem):
+        yield document
+    elif is_foreign(document):
+        yield FileProblem(document.line, "a document is no manifest", "give it apiVersion, kind and metadata")
+    else:
+        yield from manifests_in(document, "")

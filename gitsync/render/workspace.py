@@ -1,4 +1,4 @@
-"""One render's private folder, and the tools that run in it."""
+"""The temporary folder of one render, and the tools that run in it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from typing import TypeVar
 
 from gitsync.model.limits import how_to_raise
 from gitsync.model.problems import Failure, Problem
-from gitsync.render.tools import environment
 from gitsync.runtime.process import (
     ExitError,
     OutputTooLarge,
@@ -38,7 +37,7 @@ _HOW_TO_INSTALL = {
 }
 
 
-class Workshop:
+class Workspace:
     """The folder is made on first use, so plain manifests never touch the disk."""
 
     def __init__(self, processes: ProcessRunner, *, timeout: float, output_bytes: int) -> None:
@@ -100,7 +99,7 @@ class Workshop:
         self, name: str, command: Sequence[str], *, about: str | None, env: Mapping[str, str] | None = None
     ) -> bytes:
         """Runs a command in the folder. `about` is the file to blame if it hangs or prints too much."""
-        variables = {**environment.bare(self.folder), **(env or {})}
+        variables = {**_minimal_environment(self.folder), **(env or {})}
         limits = ProcessLimits(self.timeout, self._output_bytes, _STDERR_BYTES)
         try:
             return self.processes.run(command, limits, env=variables, cwd=self.folder).stdout
@@ -148,3 +147,14 @@ class Workshop:
 def _cannot_write(error: OSError) -> Failure:
     fix = "free some space, or set TMPDIR to a folder that gitsync may write to"
     return Failure(Problem(f"cannot write to the temporary folder: {error.strerror}", fix, transient=True))
+
+
+def _minimal_environment(home: Path) -> dict[str, str]:
+    """With a home of its own, a tool finds no plugins, logins or settings."""
+    return {
+        "PATH": os.environ.get("PATH", os.defpath),
+        "HOME": str(home),
+        "TMPDIR": str(home),
+        "KUBECONFIG": os.devnull,
+        "GIT_ALLOW_PROTOCOL": "none",
+    }

@@ -1,4 +1,4 @@
-"""Loose YAML and JSON files as manifests. A file is parsed again only when its blob changes."""
+"""Reads plain YAML and JSON files as manifests. A file is parsed again only when it changes."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from gitsync.config import AppSpec
 from gitsync.model.files import File
 from gitsync.model.objects import Manifest, Origin, Skipped
 from gitsync.model.problems import Failure
-from gitsync.render.file import Contents, read_file
-from gitsync.render.job import Job
-from gitsync.render.listing import Lister, Listing
-from gitsync.render.refusals import MOST_PROBLEMS, failure, too_large, too_many
+from gitsync.render.errors import MOST_PROBLEMS, failure, too_large, too_many
+from gitsync.render.files.listing import FileLister, FileListing
+from gitsync.render.parse.file import Contents, read_file
 from gitsync.render.sops.decryptor import Plaintext
-from gitsync.render.sops.formats import Encrypted, recognise
+from gitsync.render.sops.formats import Encrypted, as_encrypted
+from gitsync.render.state import RenderState
 
 
 class _Parsed(NamedTuple):
@@ -33,29 +33,29 @@ class _Opened(NamedTuple):
 
 class PlainReader:
     def __init__(self, app: AppSpec) -> None:
-        self.lister = Lister(app.include, app.exclude)
+        self.lister = FileLister(app.include, app.exclude)
         self._parsed: dict[str, _Parsed] = {}
         self._opened: dict[File, _Opened] = {}
 
-    def read(self, job: Job, listing: Listing, *, but: Collection[str]) -> list[Manifest]:
+    def read(self, state: RenderState, listing: FileListing, *, but: Collection[str]) -> list[Manifest]:
         """In the order of file and line. Raises Failure with every file's problems."""
-        limits, most_bytes, most_objects = job.limits, job.limits.file_bytes, job.limits.objects
-        listed = job.paths.depend_on(sorted([path for path in listing.files if path not in but]))
+        limits, most_bytes, most_objects = state.limits, state.limits.file_bytes, state.limits.objects
+        listed = state.paths.depend_on(sorted([path for path in listing.files if path not in but]))
         files = [file for file in listed if file.size <= most_bytes]
         problems = listing.problems + [too_large(file, limits) for file in listed if file.size > most_bytes]
         found: dict[str, list[Manifest]] = {}
         objects = 0
         try:
-            job.count(sum([file.size for file in files]))
-            with closing(self._contents(job, files, listing.hidden)) as results:
+            state.count(sum([file.size for file in files]))
+            with closing(self._contents(state, files, listing.hidden)) as results:
                 for path, contents in results:
                     found[path] = contents.manifests
                     if contents.faults:
                         problems += (fault.problem(path) for fault in contents.faults)
                     if contents.skipped_because:
-                        job.skipped.append(Skipped(path, contents.skipped_because))
+                        state.skipped.append(Skipped(path, contents.skipped_because))
                     if contents.alias_bytes:
-                        job.count(contents.alias_bytes, path)
+                        state.count(contents.alias_bytes, path)
                     if (objects := objects + len(contents.manifests)) > most_objects:
                         raise Failure(too_many(contents.manifests[most_objects - objects], limits))
                     if len(problems) > MOST_PROBLEMS:
@@ -67,7 +67,7 @@ class PlainReader:
         return list(chain.from_iterable([found[file.path] for file in files]))
 
     def _contents(
-        self, job: Job, files: list[File], hidden: set[str]
+        self, state: RenderState, files: list[File], hidden: set[str]
     ) -> Generator[tuple[str, Contents], None, None]:
         last, self._parsed = self._parsed, {}
         unread: list[File] = []
@@ -82,25 +82,27 @@ class PlainReader:
                 unread.append(file)
         for path, parsed in self._parsed.items():
             yield path, parsed.contents
-        with closing(job.paths.read(unread)) as blobs:
+        with closing(state.paths.read(unread)) as blobs:
             for file, content in blobs:
-                if found := recognise(file.path, content, job.limits):
+                if found := as_encrypted(file.path, content, state.limits):
                     encrypted[file] = found
                     continue
-                contents = read_file(file.path, content, job.limits, hidden=file.path in hidden)
+                contents = read_file(file.path, content, state.limits, hidden=file.path in hidden)
                 if file.blob:
                     self._parsed[file.path] = _Parsed(file, file.path in hidden, contents)
                 yield file.path, contents
-        yield from self._decrypted(job, encrypted)
+        yield from self._decrypted(state, encrypted)
 
-    def _decrypted(self, job: Job, encrypted: dict[File, Encrypted]) -> Iterator[tuple[str, Contents]]:
+    def _decrypted(
+        self, state: RenderState, encrypted: dict[File, Encrypted]
+    ) -> Iterator[tuple[str, Contents]]:
         """Each goes through the decryptor in every render, which so learns of its secrets."""
-        plaintexts = job.sops.decrypt_all(list(encrypted.values()))
+        plaintexts = state.sops.decrypt_all(list(encrypted.values()))
         last, self._opened = self._opened, {}
         for (file, ciphertext), plaintext in zip(encrypted.items(), plaintexts, strict=True):
             opened = last.get(file) or _Opened(ciphertext, {})
             if plaintext not in opened.contents:
-                contents = read_file(file.path, plaintext.content, job.limits, hidden=False)
+                contents = read_file(file.path, plaintext.content, state.limits, hidden=False)
                 opened.contents[plaintext] = _with_real_lines(contents, file.path, plaintext)
             if file.blob:
                 self._opened[file] = opened

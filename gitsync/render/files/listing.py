@@ -1,4 +1,4 @@
-"""Which files at or under an app's path are read, skipped or refused, going by names alone."""
+"""Decides from their names which files under an app's path are read, skipped or refused."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ import re
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 from gitsync.model.files import MANIFEST_SUFFIXES
 from gitsync.model.objects import Skipped
-from gitsync.model.problems import Problem
-from gitsync.render.globs import Globs
-from gitsync.render.paths import Paths, Seen, Unresolved
+from gitsync.model.problems import Failure, Problem
+from gitsync.render.files.paths import PathLookups, Paths, Unresolved
 
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 CHART_FILE = "Chart.yaml"
@@ -23,10 +23,12 @@ _NAME_OF_ANOTHER_FILE = re.compile(
     r"|.*\.(md|rst|adoc|txt|html|pdf|png|jpe?g|gif|svg|sh|py|go|js|ts|tf|toml|ini|cfg|conf|env|lock|log)",
     re.IGNORECASE,
 )
+if TYPE_CHECKING:  # it takes 3 MiB, and few apps need it
+    from pathspec import GitIgnoreSpec
 
 
 @dataclass
-class Listing:
+class FileListing:
     """It names no content, so it holds for as long as the names and symlinks stay."""
 
     files: dict[str, None] = field(default_factory=dict)  # real paths, so that each is read once
@@ -36,34 +38,34 @@ class Listing:
     problems: list[Problem] = field(default_factory=list)
 
 
-class Lister:
+class FileLister:
     """Walks again only once the last walk would have seen something else."""
 
     def __init__(self, include: Sequence[str], exclude: Sequence[str]) -> None:
         self._patterns = include, exclude
-        self._last: tuple[str, Seen, Listing] | None = None
+        self._last: tuple[str, PathLookups, FileListing] | None = None
 
-    def list_files(self, paths: Paths, start: str) -> Listing:
+    def list_files(self, paths: Paths, start: str) -> FileListing:
         """`start` is a resolved path: a folder, or one file of any name. Never change the result."""
         last = self._last
         if not (last and last[0] == start and not last[2].problems and paths.agrees_with(last[1])):
             walked = paths.apart()
-            last = self._last = start, walked.seen, _Walk(walked, Globs(*self._patterns)).run(start)
-        paths.seen.add(last[1])
+            last = self._last = start, walked.lookups, _ListingWalk(walked, Globs(*self._patterns)).run(start)
+        paths.lookups.add(last[1])
         return last[2]
 
 
-class _Walk:
+class _ListingWalk:
     """A `route` is the way to a file from the start, through symlinks. The globs go by that."""
 
     def __init__(self, paths: Paths, globs: Globs) -> None:
         self._paths = paths
         self._globs = globs
-        self._listing = Listing()
+        self._listing = FileListing()
         self._folders: deque[tuple[str, str]] = deque()
         self._seen: set[str] = set()
 
-    def run(self, start: str) -> Listing:
+    def run(self, start: str) -> FileListing:
         if self._paths.file(start):
             self._listing.files[start] = None
         else:
@@ -134,3 +136,29 @@ class _Walk:
             self._listing.problems.append(Problem("a Helm chart lies inside a plain folder", fix, marker))
         else:
             self._listing.kustomizations.append(folder)
+
+
+class Globs:
+    def __init__(self, include: Sequence[str], exclude: Sequence[str]) -> None:
+        self._include = _compile("include", include) if include else None
+        self._exclude = _compile("exclude", exclude) if exclude else None
+        self._has_exceptions = any(pattern.startswith("!") for pattern in exclude)
+
+    def selects(self, file: str) -> bool:
+        return not self.excludes(file) and (self._include is None or self._include.match_file(file))
+
+    def excludes(self, path: str) -> bool:
+        return self._exclude is not None and self._exclude.match_file(path)
+
+    def excludes_all_in(self, folder: str) -> bool:
+        return not self._has_exceptions and self.excludes(f"{folder}/")
+
+
+def _compile(key: str, patterns: Sequence[str]) -> GitIgnoreSpec:
+    from pathspec import GitIgnoreSpec
+
+    try:
+        return GitIgnoreSpec.from_lines(re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns)
+    except (ValueError, re.error) as error:
+        message = f"the app's `{key}` has a pattern that cannot be read: {error}"
+        raise Failure(Problem(message, "write it as in a .gitignore file")) from None

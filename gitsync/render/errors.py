@@ -1,10 +1,14 @@
-"""What a failed tool printed, made fit to show."""
+"""The errors that all ways of rendering share, and how a failed tool's output is made safe to show."""
 
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 
-from gitsync.model.problems import Problem
+from gitsync.model.files import File
+from gitsync.model.limits import Limits, how_to_raise
+from gitsync.model.objects import Manifest
+from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import MASK, REDACTOR
 
 _LONGEST = 1200
@@ -25,6 +29,7 @@ _NETWORK_FAULT = re.compile(
     r"|(status code|error|status|\s):? (408|429|5\d\d)\b",
     re.IGNORECASE,
 )
+MOST_PROBLEMS = 100
 
 
 class BuildError(Exception):
@@ -56,3 +61,43 @@ def one_line(text: str) -> str:
     if len(text) > _LONGEST:
         return f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
     return text or "it gave no reason"
+
+
+def failure(problems: Sequence[Problem], *limit: Problem) -> Failure:
+    shown = sorted(problems, key=lambda problem: (problem.file or "", problem.line or 0))[:MOST_PROBLEMS]
+    if len(problems) > len(shown):
+        shown.append(
+            Problem(f"there are more problems than these {MOST_PROBLEMS}", "fix these to see the rest")
+        )
+    return Failure(*limit, *shown)
+
+
+def too_large(file: File, limits: Limits) -> Problem:
+    message = f"the file has {file.size:,} bytes, over the file size limit of {limits.file_bytes:,}"
+    return Problem(
+        message, f"split it, move it out of the app's path, or {how_to_raise('file_bytes')}", file.path
+    )
+
+
+def app_too_large(file: str | None, limits: Limits) -> Problem:
+    message = (
+        f"the app's files, with aliases expanded, are over the app size limit of {limits.app_bytes:,} bytes"
+    )
+    return Problem(message, f"split the app, or {how_to_raise('app_bytes')}", file)
+
+
+def too_many(first_over: Manifest, limits: Limits) -> Problem:
+    message = f"the app has more objects than the limit of {limits.objects:,}"
+    return Problem.at(first_over.origin, message, fix=f"split the app, or {how_to_raise('objects')}")
+
+
+class BadReference(Exception):
+    """One file names another that it cannot have. The text completes "NAME …"."""
+
+    def __init__(self, why: str, fix: str, *, transient: bool = False) -> None:
+        super().__init__(why)
+        self.fix = fix
+        self.transient = transient
+
+    def at(self, name: str, file: str | None, line: int | None = None) -> Failure:
+        return Failure(Problem(one_line(f"{name} {self}"), self.fix, file, line, transient=self.transient))

@@ -1,15 +1,18 @@
-"""A commit's flat list of files, seen as folders and symlinks."""
+"""Presents a commit's flat list of files as folders and symlinks, and records what was looked up."""
 
 from __future__ import annotations
 
 import difflib
+import hashlib
 import posixpath
-from collections.abc import Generator, Iterable, Sequence
+import threading
+import weakref
+from bisect import bisect_left
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from gitsync.model.files import File, Tree
 from gitsync.model.problems import Failure, Problem
-from gitsync.render.layout import layout_of
 
 ROOT = ""
 _MOST_LINKS_IN_A_PATH = 40  # as on Linux
@@ -26,7 +29,7 @@ class NotFound(Unresolved):
 
 
 @dataclass
-class Seen:
+class PathLookups:
     """Every answer that a Paths gave, by path. A tree that gives the same ones renders the same."""
 
     layout: bytes  # with the same digest, the next three are the same too
@@ -35,7 +38,7 @@ class Seen:
     children: dict[str, tuple[str, ...]] = field(default_factory=dict)
     contents: dict[str, File] = field(default_factory=dict)
 
-    def add(self, other: Seen) -> None:
+    def add(self, other: PathLookups) -> None:
         self.kinds |= other.kinds
         self.folders |= other.folders
         self.children |= other.children
@@ -51,7 +54,7 @@ class Paths:
         self._files = tree.files
         self._layout = layout_of(tree)
         self._targets: dict[str, str] = {}
-        self.seen = Seen(self._layout.digest)
+        self.lookups = PathLookups(self._layout.digest)
 
     def apart(self) -> Paths:
         """The same tree, with answers that are noted separately."""
@@ -63,28 +66,28 @@ class Paths:
 
     def file(self, path: str) -> File | None:
         file = self._files.get(path)
-        self.seen.kinds[path] = file.kind if file else None
+        self.lookups.kinds[path] = file.kind if file else None
         return file
 
     def is_folder(self, path: str) -> bool:
-        self.seen.folders[path] = self._is_folder(path)
-        return self.seen.folders[path]
+        self.lookups.folders[path] = self._is_folder(path)
+        return self.lookups.folders[path]
 
     def children(self, folder: str) -> tuple[str, ...]:
         """The paths of the files and folders directly in it."""
-        self.seen.children[folder] = tuple(self._layout.children(folder))
-        return self.seen.children[folder]
+        self.lookups.children[folder] = tuple(self._layout.children(folder))
+        return self.lookups.children[folder]
 
     def depend_on(self, paths: Iterable[str]) -> list[File]:
         """Files whose content counts, even if it is not read again."""
         files = {path: self._files[path] for path in paths}
-        self.seen.contents |= files
+        self.lookups.contents |= files
         return list(files.values())
 
     def read(self, files: Sequence[File]) -> Generator[tuple[File, bytes], None, None]:
         if not files:
             return
-        self.seen.contents.update((file.path, file) for file in files)
+        self.lookups.contents.update((file.path, file) for file in files)
         contents = self._tree.read(files)
         try:
             yield from zip(files, contents, strict=True)
@@ -94,19 +97,19 @@ class Paths:
                 contents.close()
 
     def files_read(self, most_bytes: int) -> list[File]:
-        return [f for f in self.seen.contents.values() if f.kind == "file" and f.size <= most_bytes]
+        return [f for f in self.lookups.contents.values() if f.kind == "file" and f.size <= most_bytes]
 
-    def agrees_with(self, seen: Seen) -> bool:
+    def agrees_with(self, lookups: PathLookups) -> bool:
         files = self._files
-        if not (seen.contents.items() <= files.items() and all(f.blob for f in seen.contents.values())):
+        if not (lookups.contents.items() <= files.items() and all(f.blob for f in lookups.contents.values())):
             return False
-        if seen.layout != self._layout.digest and not (
-            all((files[path].kind if path in files else None) == k for path, k in seen.kinds.items())
-            and all(self._is_folder(path) == answer for path, answer in seen.folders.items())
-            and all(tuple(self._layout.children(path)) == answer for path, answer in seen.children.items())
+        if lookups.layout != self._layout.digest and not (
+            all((files[path].kind if path in files else None) == k for path, k in lookups.kinds.items())
+            and all(self._is_folder(path) == answer for path, answer in lookups.folders.items())
+            and all(tuple(self._layout.children(path)) == answer for path, answer in lookups.children.items())
         ):
             return False
-        seen.layout = self._layout.digest  # so that the next commit is again quick to compare
+        lookups.layout = self._layout.digest  # so that the next commit is again quick to compare
         return True
 
     def submodule_problems(self, submodule: File) -> tuple[Problem, ...]:
@@ -178,3 +181,35 @@ class Paths:
         if self._targets[link.path].startswith("/"):
             raise Unresolved("leaves the repository")
         return self._targets[link.path]
+
+
+class Layout:
+    def __init__(self, files: Mapping[str, File]) -> None:
+        self.paths = sorted(files)
+        unusual = sorted([f"{file.kind} {file.path}" for file in files.values() if file.kind != "file"])
+        text = "\0".join([*self.paths, "", *unusual])
+        # Equal for trees with the same paths of the same kinds, as most commits and their parents have.
+        self.digest = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+
+    def children(self, folder: str) -> Iterator[str]:
+        paths, prefix = self.paths, f"{folder}/" if folder else ""
+        position = bisect_left(paths, prefix)
+        while position < len(paths) and (path := paths[position]).startswith(prefix):
+            if (slash := path.find("/", len(prefix))) < 0:
+                yield path
+                position += 1
+            else:
+                yield path[:slash]
+                # "0" sorts right after "/", so this steps over all that the subfolder holds.
+                position = bisect_left(paths, f"{path[:slash]}0", position)
+
+
+_LAYOUTS: weakref.WeakKeyDictionary[Tree, Layout] = weakref.WeakKeyDictionary()
+_GUARD = threading.Lock()
+
+
+def layout_of(tree: Tree) -> Layout:
+    with _GUARD:
+        if tree not in _LAYOUTS:
+            _LAYOUTS[tree] = Layout(tree.files)
+        return _LAYOUTS[tree]

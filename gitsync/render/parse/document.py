@@ -1,4 +1,4 @@
-"""What the YAML and JSON readers hand on: a document's value, and the lines of its main parts."""
+"""What the YAML and JSON readers return: a document's value, and the lines of its main fields."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ _OUTLINED_KEYS = frozenset({"items", "metadata", "labels", "annotations"})
 
 
 @dataclass(frozen=True)
-class Fault:
+class FileProblem:
     """A problem in a file. Its text is always our own, since any line of the file could hold a Secret."""
 
     line: int
@@ -27,8 +27,8 @@ class Fault:
         return Problem(self.message, self.fix, file, self.line)
 
 
-class Unreadable(Exception):
-    def __init__(self, fault: Fault) -> None:
+class ParseError(Exception):
+    def __init__(self, fault: FileProblem) -> None:
         super().__init__(fault.message)
         self.fault = fault
 
@@ -60,7 +60,7 @@ def outlined_child(parent: FieldPath | None, step: str | int) -> FieldPath | Non
 
 
 @dataclass(frozen=True)
-class Document:
+class ParsedDocument:
     value: Any
     outline: Outline
     alias_bytes: int = 0  # what expanding its aliases adds to its size
@@ -70,6 +70,24 @@ class Document:
         return self.outline.line(())
 
 
-def too_deep(line: int, limits: Limits) -> Unreadable:
+def too_deep(line: int, limits: Limits) -> ParseError:
     message = f"nested deeper than the nesting limit of {limits.nesting:,} levels"
-    return Unreadable(Fault(line, message, f"flatten the document, or {how_to_raise('nesting')}"))
+    return ParseError(FileProblem(line, message, f"flatten the document, or {how_to_raise('nesting')}"))
+
+
+def line_at(text: str, offset: int) -> int:
+    return text.count("\n", 0, offset) + 1
+
+
+class LineCounter:
+    """The lines of offsets that only grow, in one pass over the text."""
+
+    def __init__(self, text: str, first_line: int) -> None:
+        self._text = text
+        self._offset = 0
+        self._line = first_line
+
+    def line_at(self, offset: int) -> int:
+        self._line += self._text.count("\n", self._offset, offset)
+        self._offset = offset
+        return self._line

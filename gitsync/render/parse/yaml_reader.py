@@ -6,6 +6,7 @@ nesting would crash the process, and it could not count what aliases add.
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,21 +14,48 @@ import yaml
 from yaml._yaml import CParser
 
 from gitsync.model.limits import Limits, how_to_raise
-from gitsync.render import scalars
-from gitsync.render.document import Document, Fault, FieldPath, Outline, Unreadable, outlined_child, too_deep
-from gitsync.render.yaml_errors import explain
+from gitsync.render.parse import scalars
+from gitsync.render.parse.document import (
+    FieldPath,
+    FileProblem,
+    Outline,
+    ParsedDocument,
+    ParseError,
+    line_at,
+    outlined_child,
+    too_deep,
+)
 
 _NO_KEY = object()
 _MERGE_KEY = object()
 _MERGE_TAGS = (None, "!", f"{scalars.CORE_TAG}merge")
+_CHECK_INDENTATION = "check the indentation here and above, and quote a value that has `: ` in it"
+_FIXES = (
+    ("escape", "double the backslash, or use single quotes"),
+    ("hexdecimal", "double the backslash, or use single quotes"),
+    ("quoted scalar", "close the quote"),
+    ("flow", "close the bracket, or quote the value"),
+    ("simple key", "write `key: value`, with a space after the colon"),
+    ("<document start>", "indent the first line like the other top-level keys; start a document with `---`"),
+    ("cannot start any token", "quote a value that starts with @, % or a backtick"),
+    ("alias", "quote a value that starts with *"),
+    ("anchor", "quote a value that starts with &"),
+    ("tag", "quote a value that starts with !"),
+)
+# libyaml notices these only further down, often at the end of the file.
+_BLAMES_THE_START = (
+    "could not find expected ':'",
+    "found unexpected end of stream",
+    "did not find expected ','",
+)
 
 
-def read_yaml(text: str, first_line: int, limits: Limits) -> Document | None:
-    """`text` is what lies between two `---`. None if that is only comments. Raises Unreadable."""
+def read_yaml(text: str, first_line: int, limits: Limits) -> ParsedDocument | None:
+    """`text` is what lies between two `---`. None if that is only comments. Raises ParseError."""
     try:
-        return _Reader(text, first_line, limits).read()
+        return _YamlReader(text, first_line, limits).read()
     except (yaml.YAMLError, UnicodeDecodeError) as error:
-        raise explain(error, text, first_line, limits) from None
+        raise _explain(error, text, first_line, limits) from None
 
 
 class _Anchor(NamedTuple):
@@ -37,7 +65,7 @@ class _Anchor(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Open:
+class _YamlContainer:
     """A map or list whose end has not been read yet."""
 
     value: Any
@@ -48,17 +76,17 @@ class _Open:
     key: Any = _NO_KEY  # in a map, the key that waits for its value
 
 
-class _Reader:
+class _YamlReader:
     def __init__(self, text: str, first_line: int, limits: Limits) -> None:
         self._parser = CParser(text)
         self._size = len(text)
         self._first_line = first_line
         self._limits = limits
         self._outline = Outline()
-        self._anchors: dict[str, _Anchor | _Open] = {}
+        self._anchors: dict[str, _Anchor | _YamlContainer] = {}
         self._alias_bytes = 0
 
-    def read(self) -> Document | None:
+    def read(self) -> ParsedDocument | None:
         self._parser.get_event()  # the stream's start
         if isinstance(self._parser.get_event(), yaml.StreamEndEvent):
             return None
@@ -69,11 +97,11 @@ class _Reader:
             raise self._error(
                 following, "a document follows `...`, and kubectl drops it", "put `---` above it"
             )
-        return Document(value, self._outline, self._alias_bytes)
+        return ParsedDocument(value, self._outline, self._alias_bytes)
 
     def _read_root(self) -> Any:
-        holder = top = _Open([], None, None, 0)
-        stack: list[_Open] = []
+        holder = top = _YamlContainer([], None, None, 0)
+        stack: list[_YamlContainer] = []
         next_event = self._parser.get_event
         while not holder.value:
             event: Any = next_event()
@@ -109,17 +137,19 @@ class _Reader:
             top.key = _NO_KEY
         return holder.value[0]
 
-    def _open(self, event: Any, parent: _Open, depth: int) -> _Open:
+    def _open(self, event: Any, parent: _YamlContainer, depth: int) -> _YamlContainer:
         if depth > self._limits.nesting:
             raise too_deep(self._line(event), self._limits)
         step = len(parent.value) if type(parent.value) is list else parent.key
         path = () if depth == 1 else outlined_child(parent.path, step)
-        opened = _Open({} if type(event) is yaml.MappingStartEvent else [], path, event, self._alias_bytes)
+        opened = _YamlContainer(
+            {} if type(event) is yaml.MappingStartEvent else [], path, event, self._alias_bytes
+        )
         if event.anchor:
             self._anchors[event.anchor] = opened
         return opened
 
-    def _close(self, closed: _Open, parent: _Open, event: Any) -> Any:
+    def _close(self, closed: _YamlContainer, parent: _YamlContainer, event: Any) -> Any:
         if closed.height >= parent.height:
             parent.height = closed.height + 1
         name = closed.start.anchor
@@ -167,7 +197,7 @@ class _Reader:
         fix = "quote it; templates such as {{ … }} are not filled in"
         raise self._error(event, "a map or a list stands where a key should", fix)
 
-    def _expand(self, event: Any, parent: _Open, depth: int) -> Any:
+    def _expand(self, event: Any, parent: _YamlContainer, depth: int) -> Any:
         """Shares the anchor's value, so an alias costs nothing until it is serialised."""
         anchor = self._follow(event)
         if depth + anchor.height > self._limits.nesting:
@@ -183,7 +213,7 @@ class _Reader:
         if anchor is None:
             fix = "define the anchor earlier in the same document, or quote a value that starts with *"
             raise self._error(event, "an alias names no anchor", fix)
-        if isinstance(anchor, _Open):
+        if isinstance(anchor, _YamlContainer):
             raise self._error(event, "an alias refers to a value that contains it", "remove the alias")
         self._alias_bytes += anchor.size
         times = self._limits.alias_expansion
@@ -207,8 +237,40 @@ class _Reader:
     def _line(self, event: Any) -> int:
         return self._first_line + int(event.start_mark.line)
 
-    def _error(self, event: Any, message: str, fix: str) -> Unreadable:
-        return Unreadable(Fault(self._line(event), message, fix))
+    def _error(self, event: Any, message: str, fix: str) -> ParseError:
+        return ParseError(FileProblem(self._line(event), message, fix))
 
-    def _bad_scalar(self, event: Any, bad: scalars.BadScalar) -> Unreadable:
-        return Unreadable(Fault(self._line(event), bad.message, bad.fix, tolerable=True))
+    def _bad_scalar(self, event: Any, bad: scalars.BadScalar) -> ParseError:
+        return ParseError(FileProblem(self._line(event), bad.message, bad.fix, tolerable=True))
+
+
+def _explain(error: Exception, text: str, first_line: int, limits: Limits) -> ParseError:
+    if isinstance(error, yaml.reader.ReaderError):
+        line = first_line + text.encode().count(b"\n", 0, error.position)
+        fix = "remove it, or write it as an escape in double quotes"
+        return ParseError(FileProblem(line, "invalid YAML: a control character", fix))
+    if not isinstance(error, yaml.MarkedYAMLError) or not error.problem or not error.problem_mark:
+        return ParseError(FileProblem(first_line, "invalid YAML: a tag is not UTF-8", "remove the tag"))
+    mark = error.problem_mark
+    if error.context_mark and error.problem.startswith(_BLAMES_THE_START):
+        mark = error.context_mark
+    lines_above = min(mark.line, line_at(text, len(text) - 1) - 1)
+    line = first_line + lines_above
+    if "nesting" in error.problem:  # newer libyaml has a bound of its own, and reads ahead of us
+        return too_deep(line, limits)
+    cause = f"{error.problem} {error.context or ''}".strip()
+    source = ["", *text.split("\n", lines_above + 1)]
+    fix = _fix(cause, source[lines_above + 1], line_above=source[lines_above])
+    return ParseError(FileProblem(line, f"invalid YAML: {cause}", fix))
+
+
+def _fix(cause: str, source_line: str, *, line_above: str) -> str:
+    if re.match(r" *\t", source_line):
+        return "indent with spaces, not tabs"
+    if source_line.startswith("```"):
+        return "remove the Markdown code fence"
+    if "\xa0" in source_line or "\xa0" in line_above:
+        return "replace the no-break spaces in this line, or the one above, with plain ones"
+    if "{{" in source_line:
+        return "quote it; templates such as {{ … }} are not filled in"
+    return next((fix for phrase, fix in _FIXES if phrase in cause), _CHECK_INDENTATION)

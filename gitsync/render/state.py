@@ -1,4 +1,4 @@
-"""What the parts of one render share."""
+"""The state that the parts of one render share."""
 
 from __future__ import annotations
 
@@ -10,41 +10,28 @@ from gitsync.config import AppSpec, Settings
 from gitsync.model.files import File
 from gitsync.model.limits import Limits
 from gitsync.model.objects import HelmMode, Skipped
-from gitsync.model.problems import Failure, Problem
+from gitsync.model.problems import Failure
 from gitsync.render.context import RemoteBaseOpener
-from gitsync.render.file import LFS_FAULT, is_lfs_pointer
-from gitsync.render.paths import NotFound, Paths, Unresolved
-from gitsync.render.refusals import app_too_large, failure, too_large
+from gitsync.render.errors import BadReference, app_too_large, failure, one_line, too_large
+from gitsync.render.files.paths import NotFound, Paths, Unresolved
+from gitsync.render.files.unused import ToolFolder
+from gitsync.render.parse.file import LFS_PROBLEM, is_lfs_pointer
 from gitsync.render.sops.decryptor import Decryptor
-from gitsync.render.tools.messages import one_line
-from gitsync.render.tools.workshop import Workshop
-from gitsync.render.unused import ToolFolder
-
-
-class BadReference(Exception):
-    """One file names another that it cannot have. The text completes "NAME …"."""
-
-    def __init__(self, why: str, fix: str, *, transient: bool = False) -> None:
-        super().__init__(why)
-        self.fix = fix
-        self.transient = transient
-
-    def at(self, name: str, file: str | None, line: int | None = None) -> Failure:
-        return Failure(Problem(one_line(f"{name} {self}"), self.fix, file, line, transient=self.transient))
+from gitsync.render.workspace import Workspace
 
 
 @dataclass
-class Job:
+class RenderState:
     app: AppSpec
     settings: Settings
     paths: Paths
-    workshop: Workshop
+    workspace: Workspace
     sops: Decryptor
     open_remote_base: RemoteBaseOpener | None
     skipped: list[Skipped] = field(default_factory=list)
     tool_folders: list[ToolFolder] = field(default_factory=list)
     helm_mode: HelmMode | None = None
-    floats: bool = False  # it used something remote that can change with no commit
+    has_unpinned_input: bool = False  # it used something remote that can change with no commit
     unknown_api: str | None = None  # one that is down, and that the chart may ask about
     # Unencrypted input that goes into a Secret, and the names among the input: for masking a tool's error.
     secret_inputs: set[str] = field(default_factory=set, repr=False)
@@ -61,14 +48,14 @@ class Job:
     def limits(self) -> Limits:
         return self.settings.limits
 
-    def with_decoys(self, workshop: Workshop, *, checks_schemas: bool) -> Job:
-        """A job for the same render, with a decoy in place of each value that this one has decrypted."""
-        return Job(
+    def with_decoys(self, workspace: Workspace, *, checks_schemas: bool) -> RenderState:
+        """A state for the same render, with a decoy in place of each value that this one has decrypted."""
+        return RenderState(
             self.app,
             self.settings,
             self.paths,
-            workshop,
-            self.sops.with_decoys(workshop),
+            workspace,
+            self.sops.with_decoys(workspace),
             self.open_remote_base,
             downloads=self.downloads,
             repositories=self.repositories,
@@ -93,7 +80,7 @@ class Job:
 
     def explain(self, stderr: str) -> str:
         """For the error of a download, which is given no secret."""
-        return one_line(self.workshop.without_folder(stderr))
+        return one_line(self.workspace.without_folder(stderr))
 
 
 def follow(paths: Paths, folder: str, reference: str) -> str:
@@ -120,4 +107,4 @@ def follow_to_file(paths: Paths, folder: str, reference: str) -> File:
 
 def refuse_lfs_pointer(name: str, content: bytes) -> None:
     if is_lfs_pointer(content):
-        raise Failure(LFS_FAULT.problem(name))
+        raise Failure(LFS_PROBLEM.problem(name))

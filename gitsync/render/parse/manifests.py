@@ -1,20 +1,30 @@
-"""The objects in one document: Lists are unpacked, and the fields that identify an object are checked."""
+"""Finds the objects in one document. It unpacks Lists, and checks the fields that identify an object.
+
+Skipping a manifest prunes its object. So a document that could be either another tool's file or a
+damaged manifest is treated as a damaged manifest.
+"""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from gitsync.model.hooks import hook_of
 from gitsync.model.objects import Json, Manifest, Origin, dig, with_value
-from gitsync.render.document import Document, Fault, FieldPath, Outline
-from gitsync.render.lookalikes import is_tool_config, key_like, resembles_manifest, wraps_manifest
+from gitsync.render.parse.document import FieldPath, FileProblem, Outline, ParsedDocument
 
 _STRING_MAPS = ("labels", "annotations")
 _KUSTOMIZE_GROUP = "kustomize.config.k8s.io/"
+_BODY_KEYS = frozenset({"spec", "data", "stringData", "binaryData", "rules", "roleRef", "webhooks", "items"})
+_API_VERSION = re.compile(r"([a-z0-9.-]+/)?v[0-9]+((alpha|beta)[0-9]+)?")
+_MANIFEST_WORDS = re.compile(rb"""(?i:api.?version|\bmetadata["']?\s*:)|\b[Kk]ind["']?\s*:\s*["']?[A-Z]""")
+# These tools borrow apiVersion and kind for files that no cluster ever takes.
+_TOOL_GROUPS = frozenset({"skaffold", "kind.x-k8s.io", "k3d.io", "eksctl.io"})
+_TYPOS_ALLOWED = {"apiVersion": 2, "kind": 1, "metadata": 2, "name": 1, "items": 1}
 
 
-def is_foreign(document: Document) -> bool:
+def is_foreign(document: ParsedDocument) -> bool:
     """Whether it plainly belongs to another tool, and is no manifest, however damaged."""
     value = document.value
     if isinstance(value, list):
@@ -26,7 +36,7 @@ def is_foreign(document: Document) -> bool:
     return not isinstance(value, str)  # text may be a manifest that was cut short, encoded or encrypted
 
 
-def manifests_in(document: Document, file: str) -> Iterator[Manifest | Fault]:
+def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | FileProblem]:
     """For a document that is not foreign."""
     if fault := _document_fault(document):
         yield fault
@@ -36,7 +46,7 @@ def manifests_in(document: Document, file: str) -> Iterator[Manifest | Fault]:
     while pending:
         body, path = pending.pop()
         if not isinstance(body, dict):
-            yield Fault(outline.line(path), "an item of a List is not an object", "remove it")
+            yield FileProblem(outline.line(path), "an item of a List is not an object", "remove it")
         elif fault := _run_together(path, outline):
             yield fault
         elif _is_list(body):
@@ -47,7 +57,9 @@ def manifests_in(document: Document, file: str) -> Iterator[Manifest | Fault]:
                 )
             else:
                 line = outline.line((*path, key_like("items", body) or "items"))
-                yield Fault(line, "a List has no list of `items`", "write `items:`, and `- ` before each one")
+                yield FileProblem(
+                    line, "a List has no list of `items`", "write `items:`, and `- ` before each one"
+                )
         elif faults := [
             *_type_faults(body := _named(body), path, outline),
             *_metadata_faults(body, path, outline),
@@ -68,22 +80,24 @@ def _named(body: Json) -> Json:
     )
 
 
-def _document_fault(document: Document) -> Fault | None:
+def _document_fault(document: ParsedDocument) -> FileProblem | None:
     value, line = document.value, document.line
     if isinstance(value, list):
-        return Fault(line, "manifests stand in a bare list", "separate them with `---`, or use `kind: List`")
+        return FileProblem(
+            line, "manifests stand in a bare list", "separate them with `---`, or use `kind: List`"
+        )
     if not isinstance(value, dict):
         fix = "write `key: value`, with a space after the colon; if it is no manifest, rename the file"
-        return Fault(line, "the document is only text, not a manifest", fix)
+        return FileProblem(line, "the document is only text, not a manifest", fix)
     if _is_encrypted(value):
         message = "the document has SOPS metadata, but was not decrypted"
-        return Fault(line, message, "commit it as a file of its own, exactly as sops wrote it")
+        return FileProblem(line, message, "commit it as a file of its own, exactly as sops wrote it")
     if str(value.get("apiVersion")).startswith(_KUSTOMIZE_GROUP):
         message = "the document is for Kustomize, but its file is not named as Kustomize expects"
-        return Fault(line, message, "name the file kustomization.yaml, or exclude it")
+        return FileProblem(line, message, "name the file kustomization.yaml, or exclude it")
     if not resembles_manifest(value):
         fix = "move apiVersion and kind to the top level, or move the file out of the app's path"
-        return Fault(line, "a manifest is nested under a key, and would not be applied", fix)
+        return FileProblem(line, "a manifest is nested under a key, and would not be applied", fix)
     return None
 
 
@@ -91,14 +105,14 @@ def _is_encrypted(body: Json) -> bool:
     return dig(body, "sops", "mac") is not None
 
 
-def _run_together(path: FieldPath, outline: Outline) -> Fault | None:
+def _run_together(path: FieldPath, outline: Outline) -> FileProblem | None:
     """The last of two equal keys wins, so a missing separator would drop the first object."""
     if (*path, "metadata") not in outline.repeats and (*path, "items") not in outline.repeats:
         return None
     keys = ("apiVersion", "kind", "metadata", "items")
     line = min(outline.repeats[*path, key] for key in keys if (*path, key) in outline.repeats)
     fix = "start the second object with `- `" if path else "put `---` between two objects"
-    return Fault(line, "an object's top-level keys repeat, so the first ones would be lost", fix)
+    return FileProblem(line, "an object's top-level keys repeat, so the first ones would be lost", fix)
 
 
 def _is_list(body: Json) -> bool:
@@ -119,59 +133,63 @@ def _typed(item: Any, parent: Json) -> Any:
     return {"apiVersion": parent.get("apiVersion"), "kind": parent["kind"].removesuffix("List"), **item}
 
 
-def _type_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[Fault]:
+def _type_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
     for field in ("apiVersion", "kind"):
         if field not in body:
             yield _missing(field, body, path, outline)
         elif not _is_text(body[field]):
-            yield Fault(
+            yield FileProblem(
                 outline.line((*path, field)), f"`{field}` is empty or not a string", "give it its value"
             )
 
 
-def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[Fault]:
+def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
     if "metadata" not in body:
         yield _missing("metadata", body, path, outline)
         return
     metadata, path = body["metadata"], (*path, "metadata")
     if not isinstance(metadata, dict):
-        yield Fault(outline.line(path), "`metadata` is empty or not a map", "indent `name: …` under it")
+        yield FileProblem(outline.line(path), "`metadata` is empty or not a map", "indent `name: …` under it")
         return
     if fault := _name_fault(metadata, path, outline):
         yield fault
     if not isinstance(metadata.get("namespace"), str | None):
-        yield Fault(outline.line((*path, "namespace")), "`metadata.namespace` is not a string", "quote it")
+        yield FileProblem(
+            outline.line((*path, "namespace")), "`metadata.namespace` is not a string", "quote it"
+        )
     for field in _STRING_MAPS:
         entries = metadata.get(field)
         if isinstance(entries, dict):
             for key in (key for key, value in entries.items() if not isinstance(value, str | None)):
                 message = f"a value in `metadata.{field}` is not a string"
-                yield Fault(outline.line((*path, field, key)), message, "quote it")
+                yield FileProblem(outline.line((*path, field, key)), message, "quote it")
         elif entries is not None:
             fix = "write each entry as `key: value`, with no dash"
-            yield Fault(outline.line((*path, field)), f"`metadata.{field}` is not a map", fix)
+            yield FileProblem(outline.line((*path, field)), f"`metadata.{field}` is not a map", fix)
 
 
-def _name_fault(metadata: Json, path: FieldPath, outline: Outline) -> Fault | None:
+def _name_fault(metadata: Json, path: FieldPath, outline: Outline) -> FileProblem | None:
     name = metadata.get("name")
     if _is_text(name):
         return None
     if not isinstance(name, str | None):
-        return Fault(outline.line((*path, "name")), "`metadata.name` is not a string", "quote it")
+        return FileProblem(outline.line((*path, "name")), "`metadata.name` is not a string", "quote it")
     if metadata.get("generateName"):
         message = "`metadata.generateName` gives a new name each time, so the object cannot be tracked"
-        return Fault(
+        return FileProblem(
             outline.line((*path, "generateName")), message, "set `metadata.name` instead, or make it a hook"
         )
     line = outline.line((*path, key_like("name", metadata) or "name"))
-    return Fault(line, "`metadata.name` is missing or empty", "give the object a `name`")
+    return FileProblem(line, "`metadata.name` is missing or empty", "give the object a `name`")
 
 
-def _missing(field: str, body: Json, path: FieldPath, outline: Outline) -> Fault:
+def _missing(field: str, body: Json, path: FieldPath, outline: Outline) -> FileProblem:
     if misspelt := key_like(field, body):
-        return Fault(outline.line((*path, misspelt)), f"`{field}` is misspelt", f"write it as `{field}`")
+        return FileProblem(
+            outline.line((*path, misspelt)), f"`{field}` is misspelt", f"write it as `{field}`"
+        )
     fix = "add it, or remove a stray `---`; if this is no manifest, move it out of the app's path"
-    return Fault(outline.line(path), f"this looks like a manifest, but has no `{field}`", fix)
+    return FileProblem(outline.line(path), f"this looks like a manifest, but has no `{field}`", fix)
 
 
 def _is_text(value: Any) -> bool:
@@ -184,3 +202,62 @@ def _nulls_as_empty_strings(body: Json) -> Json:
         if entries and None in entries.values():
             body = with_value(body, ("metadata", field), {key: text or "" for key, text in entries.items()})
     return body
+
+
+def mentions_manifest(content: bytes) -> bool:
+    """For a file that cannot be parsed. Dropping NULs makes the words show in UTF-16 too."""
+    return bool(_MANIFEST_WORDS.search(content.replace(b"\0", b"")))
+
+
+def is_tool_config(value: Any) -> bool:
+    api_version = value.get("apiVersion") if isinstance(value, dict) else None
+    return isinstance(api_version, str) and api_version.partition("/")[0] in _TOOL_GROUPS
+
+
+def resembles_manifest(value: Any) -> bool:
+    if not isinstance(value, dict) or not value:
+        return False
+    api_version, kind, metadata = (key_like(word, value) for word in ("apiVersion", "kind", "metadata"))
+    if api_version == "apiVersion" and _API_VERSION.fullmatch(str(value[api_version])):
+        return True
+    if metadata and isinstance(value[metadata], dict) and key_like("name", value[metadata]):
+        return True
+    # One sign alone is common elsewhere: `kind: DaemonSet` in Helm values, `apiVersion: 1` for Grafana.
+    signs = (api_version not in (None, "appVersion"), kind, metadata, not _BODY_KEYS.isdisjoint(value))
+    return sum(map(bool, signs)) >= 2 or value.keys() <= {"apiVersion", "kind", "metadata", "spec"}
+
+
+def wraps_manifest(value: Json) -> bool:
+    """Whether a manifest, or a List's items, sit under a key of a document that is no manifest itself."""
+    items = value.get("items")
+    if isinstance(items, list) and any(map(resembles_manifest, items)):
+        return True
+    return any(
+        isinstance(child, dict) and child.keys() >= {"apiVersion", "kind", "metadata"}
+        for child in value.values()
+    )
+
+
+def key_like(word: str, body: Json) -> str | None:
+    """The key that is `word`, or a misspelling of it."""
+    if word in body:
+        return word
+    return next((key for key in body if _within(_TYPOS_ALLOWED[word], _letters(key), word.lower())), None)
+
+
+def _letters(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).lower()
+
+
+def _within(typos: int, typed: str, word: str) -> bool:
+    """A typo is a letter added, dropped or replaced, or two swapped."""
+    if typed == word:
+        return True
+    if not typos or abs(len(typed) - len(word)) > typos:
+        return False
+    while typed and word and typed[0] == word[0]:
+        typed, word = typed[1:], word[1:]
+    rests = [(typed[1:], word), (typed, word[1:]), (typed[1:], word[1:])]
+    if typed[:2] == word[:2][::-1]:
+        rests.append((typed[2:], word[2:]))
+    return any(_within(typos - 1, *rest) for rest in rests)

@@ -1,4 +1,4 @@
-"""JSON values, one after another, as kubectl reads them. libyaml refuses some valid JSON."""
+"""Reads a series of JSON values as kubectl does. libyaml refuses some valid JSON."""
 
 from __future__ import annotations
 
@@ -9,9 +9,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitsync.model.limits import Limits
-from gitsync.render.document import Document, Fault, FieldPath, Outline, Unreadable, outlined_child, too_deep
-from gitsync.render.scalars import BadScalar, json_number
-from gitsync.render.text import LineCounter
+from gitsync.render.parse.document import (
+    FieldPath,
+    FileProblem,
+    LineCounter,
+    Outline,
+    ParsedDocument,
+    ParseError,
+    outlined_child,
+    too_deep,
+)
+from gitsync.render.parse.scalars import BadScalar, json_number
 
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _TOKEN = re.compile(rf"({_STRING})(\s*+:)?|[\[\]{{}}]|[^\s,\[\]{{}}]+")
@@ -22,18 +30,18 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 _LONGEST_INT64 = len(str(-(2**63)))
 
 
-class NotJson(Unreadable):
+class NotJson(ParseError):
     """The text may still be YAML."""
 
 
 @dataclass(slots=True)
-class _Open:
+class _JsonContainer:
     path: FieldPath | None  # None outside the outline
     step: str | int  # the current key of an object, or index of an array
 
 
-def read_json(text: str, first_line: int, limits: Limits) -> Iterator[Document]:
-    """Raises Unreadable."""
+def read_json(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocument]:
+    """Raises ParseError."""
     decoder = json.JSONDecoder(parse_int=_integer, parse_float=_float, parse_constant=_float)
     lines = LineCounter(text, first_line)
     start = _skip_space(text, 0)
@@ -44,12 +52,14 @@ def read_json(text: str, first_line: int, limits: Limits) -> Iterator[Document]:
             line = lines.line_at(min(error.pos, len(text) - 1))
             cause = error.msg.removesuffix(" at").removesuffix(" starting")
             fix = "check the commas, quotes and brackets here and above; JSON has no comments"
-            raise NotJson(Fault(line, f"invalid JSON: {cause[0].lower()}{cause[1:]}", fix)) from None
+            raise NotJson(FileProblem(line, f"invalid JSON: {cause[0].lower()}{cause[1:]}", fix)) from None
         except RecursionError:
             raise too_deep(lines.line_at(start), limits) from None
         except BadScalar as bad:
-            raise Unreadable(Fault(lines.line_at(start), bad.message, bad.fix, tolerable=True)) from None
-        yield Document(value, _outline(_TOKEN.finditer(text, start, end), lines, limits))
+            raise ParseError(
+                FileProblem(lines.line_at(start), bad.message, bad.fix, tolerable=True)
+            ) from None
+        yield ParsedDocument(value, _outline(_TOKEN.finditer(text, start, end), lines, limits))
         start = _skip_space(text, end)
 
 
@@ -68,14 +78,14 @@ def is_json_with_comments(text: str) -> bool:
 def _outline(tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits) -> Outline:
     """Finds in valid JSON what `json` does not tell: lines, depth and lone surrogates."""
     outline = Outline()
-    top = _Open(None, "")
-    stack: list[_Open] = []
+    top = _JsonContainer(None, "")
+    stack: list[_JsonContainer] = []
     for token in tokens:
         text, string, colon = token.group(0, 1, 2)
         if string and "\\u" in string and _SURROGATE.search(json.loads(string)):
             message = "a string has half of a surrogate pair, which is no character"
-            raise Unreadable(
-                Fault(lines.line_at(token.start()), message, "remove the escape", tolerable=True)
+            raise ParseError(
+                FileProblem(lines.line_at(token.start()), message, "remove the escape", tolerable=True)
             )
         if text in ("}", "]"):
             top = stack.pop()
@@ -88,7 +98,7 @@ def _outline(tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits
         if text in ("{", "["):
             path = outlined_child(top.path, top.step) if stack else ()
             stack.append(top)
-            top = _Open(path, "" if text == "{" else -1)
+            top = _JsonContainer(path, "" if text == "{" else -1)
             if len(stack) > limits.nesting:
                 raise too_deep(lines.line_at(token.start()), limits)
     return outline

@@ -1,0 +1,1 @@
+"""Finds and reads an app's files in a commit."""

@@ -1,0 +1,90 @@
+"""Reports or corrects what Kustomize does silently when it applies the app's `kustomize` section."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from gitsync.config import AppSpec
+from gitsync.model.objects import Manifest, Skipped, dig, leaves, with_value
+from gitsync.model.problems import Problem
+from gitsync.render.errors import failure
+from gitsync.render.kustomize.stage import SourceFile
+
+_LOCAL_CONFIG = "config.kubernetes.io/local-config"
+_TAG_OR_DIGEST = re.compile(r"(:[^:/@]*)?(@.*)?$")
+_PLAIN_NAME = re.compile(r"[\w./:-]+")  # any other is a regular expression
+
+
+def refuse_false_lists(manifests: Sequence[Manifest]) -> None:
+    """Kustomize unpacks any kind that ends in List, so one with empty `items` would vanish."""
+    fix = "move it to an app with no kustomize section"
+    problems = [
+        Problem.at(found.origin, f"Kustomize would take this {found.body['kind']} for a List", fix=fix)
+        for found in manifests
+        if found.body["kind"].endswith("List") and "items" in found.body
+    ]
+    if problems:
+        raise failure(problems)
+
+
+def local_config(manifests: Sequence[Manifest]) -> Iterator[Skipped]:
+    for found in manifests:
+        if dig(found.body, "metadata", "annotations", _LOCAL_CONFIG) not in (None, "false"):
+            reason = f"a {found.body['kind']} has {_LOCAL_CONFIG}, so the app's kustomize section drops it"
+            yield Skipped(found.origin.file, reason)
+
+
+def with_generated_names(given: Sequence[Manifest], built: Sequence[Manifest]) -> list[Manifest]:
+    """A hook's name stands in for its `generateName`, so a change to either must reach the other."""
+    prefixes = {(found.body["kind"], _names(found)[0]) for found in given if len(set(_names(found))) == 1}
+
+    def mended(found: Manifest) -> Manifest:
+        kind, (name, prefix) = found.body["kind"], _names(found)
+        if prefix and (kind, prefix) in prefixes:
+            return Manifest(with_value(found.body, ("metadata", "generateName"), name), found.origin)
+        if prefix and (kind, name) in prefixes:
+            return Manifest(with_value(found.body, ("metadata", "name"), prefix), found.origin)
+        return found
+
+    return [mended(found) for found in built]
+
+
+def _names(found: Manifest) -> tuple[str, str]:
+    metadata = found.body["metadata"]
+    return metadata["name"], str(metadata.get("generateName") or "")
+
+
+def unmatched_images(app: AppSpec, built: Sequence[Manifest]) -> Iterator[Skipped]:
+    entries = app.kustomize.images if app.kustomize else ()
+    if not entries:
+        return
+    images = {str(value) for found in built for key, value in leaves(found.body) if key == "image"}
+    names = images | {_TAG_OR_DIGEST.sub("", image) for image in images}
+    for entry in entries:
+        name = entry.get("name", "")
+        if _PLAIN_NAME.fullmatch(name) and (entry.get("newName") or name) not in names:
+            yield Skipped(
+                app.path, f"no image is named {name}, so that entry of kustomize.images is not used"
+            )
+
+
+def unmatched_patches(
+    app: AppSpec, sources: Iterable[SourceFile], built: Sequence[Manifest]
+) -> Iterator[Skipped]:
+    """A target matches any name that an object has had, and a patch may have deleted the object."""
+    patches = app.kustomize.patches if app.kustomize else ()
+    if not patches:
+        return
+    known = {(found.body["kind"], found.body["metadata"]["name"]) for found in built}
+    for source in sources:
+        known |= source.generators
+        for kind, declared in source.objects.items():
+            known.update((kind, str(metadata.get("name"))) for metadata, _ in declared)
+    # Part of a name counts, since an object may have had only some of its prefixes on the way.
+    for number, patch in enumerate(patches, 1):
+        kind, name = (str(dig(patch, "target", key) or "") for key in ("kind", "name"))
+        if all(_PLAIN_NAME.fullmatch(text) for text in (kind, name) if text) and not any(
+            kind in ("", its_kind) and name in its_name for its_kind, its_name in known
+        ):
+            yield Skipped(app.path, f"no object matches the target of patch {number} in kustomize.patches")

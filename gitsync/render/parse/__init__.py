@@ -1,0 +1,1 @@
+"""Reads YAML and JSON as kubectl does, and finds the manifests in them."""

@@ -1,1 +1,0 @@
-"""Runs outside programs: privately, under a deadline, and with nothing of the daemon's."""
