@@ -1,5 +1,5 @@
-# Manifests can hold any kind, Roles too, so nothing less will do for a whole cluster.
-# To confine an app, give it a serviceAccount: see docs/tenants.md.
+# Manifests can contain any kind, including Roles, so gitsync needs cluster-admin.
+# To limit an app, give it a serviceAccount: see docs/guides/tenants.md.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata:

@@ -1,4 +1,4 @@
-# What to deploy. See docs/apps.md, and docs/install.md for credentials.
+# The apps to deploy. See docs/reference/config.md, and docs/guides/private-repositories.md for credentials.
 apps:
   - name: shop
     repo: https://git.example.com/team/shop.git

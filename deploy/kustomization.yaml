@@ -1,4 +1,4 @@
-# gitsync for the whole cluster. See docs/install.md.
+# gitsync for the whole cluster. See docs/guides/install.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: gitsync-system
@@ -11,8 +11,8 @@ resources:
   - namespace.yaml
   - access.yaml
   - base
-# The generated name follows the content, so a changed config gets new Pods. If it is a bad one
-# they do not start, and the old Pods run on with the old config.
+# The generated name changes with the content, so a changed config file starts new Pods. If the file
+# has a mistake, they do not start, and the old Pods keep running with the old file.
 configMapGenerator:
   - name: gitsync-config
     files: [config.yaml]

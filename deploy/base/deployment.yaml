@@ -3,12 +3,12 @@ kind: Deployment
 metadata:
   name: gitsync
   annotations:
-    # Where gitsync manages itself, a commit that drops this file leaves it running.
+    # If gitsync manages itself, a commit that removes this file leaves it running.
     gitsync.io/prune: "false"
 spec:
   replicas: 2
   revisionHistoryLimit: 3
-  # An old Pod goes only once a new one has been ready for a while, so a bad upgrade stops nothing.
+  # An old Pod stops only after a new one has stayed ready, so a bad upgrade does not stop gitsync.
   minReadySeconds: 10
   strategy:
     rollingUpdate:
@@ -24,7 +24,7 @@ spec:
     spec:
       serviceAccountName: gitsync
       automountServiceAccountToken: true
-      # A Service named gitsync-… would set GITSYNC_… variables, and those are flags.
+      # A Service named gitsync-… would set GITSYNC_… variables, which gitsync reads as flags.
       enableServiceLinks: false
       nodeSelector:
         kubernetes.io/os: linux
@@ -55,7 +55,7 @@ spec:
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.namespace
-            # Not a file, as the others are: whether there is one at all decides if the page has a login.
+            # A variable and not a file, because the page has a login only if this is set.
             - name: GITSYNC_API_TOKEN
               valueFrom:
                 secretKeyRef:
@@ -89,7 +89,7 @@ spec:
               port: http
             periodSeconds: 5
             timeoutSeconds: 5
-          # See "Sizing" in docs/operating.md. A limit on CPU would only slow a sync.
+          # See "Sizing" in docs/reference/operating.md. A limit on CPU would only slow a sync.
           resources:
             requests:
               cpu: 50m
@@ -128,7 +128,7 @@ spec:
           emptyDir: {}
         - name: home
           emptyDir: {}
-        # Decrypted files and copies of keys pass through here, so it stays off the node's disk.
+        # In memory, because decrypted files and copies of keys are written here.
         - name: tmp
           emptyDir:
             medium: Memory

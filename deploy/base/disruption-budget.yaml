@@ -1,4 +1,4 @@
-# A drain may always take one Pod, even the only one, and any that is not ready.
+# A node drain may always evict one Pod, even the only one. It may also evict any Pod that is not ready.
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:

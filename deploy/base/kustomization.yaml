@@ -1,4 +1,4 @@
-# What both installations share. Each adds the access, the config and the image.
+# The objects that both installations share. Each adds its rights, its config file and the image.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 labels:

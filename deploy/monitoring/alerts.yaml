@@ -1,4 +1,4 @@
-# Every replica reports every app's state, so each rule folds the replicas into one alert.
+# Every replica reports every app's state, so each rule combines the replicas into one alert.
 # job and namespace are those of the scraped Pods, and keep two installations apart.
 groups:
   - name: gitsync

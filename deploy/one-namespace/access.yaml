@@ -1,24 +1,24 @@
-# Change the rules with kubectl too, where gitsync manages itself: it can neither widen nor narrow them.
+# Apply changes to these rules with kubectl, even if gitsync manages itself. It cannot change its own rights.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: gitsync
 rules:
-  # Its own records, salt, Leases and Events.
+  # gitsync's own records, salt, Leases and Events.
   - apiGroups: [""]
     resources: [configmaps, secrets, events]
     verbs: &manage [get, list, watch, create, update, patch, delete]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: *manage
-  # Where else a ConfigMap or Secret can be named. It looks there before it deletes one.
+  # These kinds can also refer to a ConfigMap or Secret. gitsync checks them before it deletes one.
   - apiGroups: [""]
     resources: [podtemplates]
     verbs: [list]
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list]
-  # What apps may hold. Add your custom kinds.
+  # The kinds that apps may contain. Add your custom kinds.
   - apiGroups: [""]
     resources: [persistentvolumeclaims, pods, replicationcontrollers, serviceaccounts, services]
     verbs: *manage

@@ -1,4 +1,4 @@
-# gitsync inside one namespace that already exists, with no rights outside it. See docs/install.md.
+# gitsync inside one namespace that already exists, with no rights outside it. See docs/guides/tenants.md.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: shop # and the same in config.yaml

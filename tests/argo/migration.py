@@ -1,4 +1,4 @@
-"""Moves apps from the real Argo CD and back, with the very commands of docs/migrating.md."""
+"""Moves apps from the real Argo CD and back, with the very commands of docs/guides/migrating.md."""
 
 import re
 import shlex
@@ -14,7 +14,7 @@ from tests.support.repo import GitRepo
 from tests.support.waiting import eventually
 from tests.support.world import World, as_yaml
 
-GUIDE = (Path(__file__).parents[2] / "docs/migrating.md").read_text()
+GUIDE = (Path(__file__).parents[2] / "docs/guides/migrating.md").read_text()
 APPLICATIONS = "/apis/argoproj.io/v1alpha1/namespaces/argocd/applications"
 ARGO = "argocd.argoproj.io/"
 AUTOMATED = {"automated": {"prune": True, "selfHeal": True}}
