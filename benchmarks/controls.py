@@ -5,10 +5,6 @@ import time
 from benchmarks import report, workload
 from benchmarks.daemon import Gitsync
 from benchmarks.stage import commit_packed, fresh_world
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.connection import Connection
-from gitsync.store.controls import change_controls
-from gitsync.store.store import State
 from tests.support.waiting import eventually
 
 _SIZE = 1000
@@ -24,12 +20,16 @@ def run(options):
         daemon = Gitsync(world)
         daemon.start()
         daemon.wait_until_synced(sha)
-        state = State(Cluster(Connection.open(world.kubeconfig)), world.state_namespace)
+        name = f"gitsync.{world.name}.controls"
+        stored = {}
+        for command, wanted in (("suspend", "Suspended"), ("resume", "Synced")):
+            world.cli(command, world.name).check_returncode()
+            stored[wanted] = world.get("ConfigMap", name, world.state_namespace)["data"]
+            eventually(lambda wanted=wanted: daemon.summaries()[0]["sync"] == wanted)
         for wanted in [*times] * (options.runs or _RUNS):
             daemon.settle()
-            change_controls(
-                state, world.name, lambda now, wanted=wanted: {"suspended": wanted == "Suspended"}
-            )
+            # Repeats the command's write, since the command itself ends some time after it.
+            world.patch("ConfigMap", name, {"data": stored[wanted]}, namespace=world.state_namespace)
             started = time.perf_counter()
             eventually(lambda wanted=wanted: daemon.summaries()[0]["sync"] == wanted)
             times[wanted].append(time.perf_counter() - started)

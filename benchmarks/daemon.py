@@ -14,7 +14,7 @@ import urllib3
 from benchmarks.stage import PATIENCE
 from benchmarks.tool import UNAUDITED, Tool
 from gitsync.model.problems import Failure, Problem
-from tests.support.world import listening_url
+from tests.support.daemons import listening_url
 
 PY_SPY = Path(sys.executable).with_name("py-spy")
 _PROBE_PAUSE = 0.1

@@ -9,11 +9,12 @@ pytest.register_assert_rewrite("tests.support")
 
 from gitsync.sandbox.control_plane import ControlPlane  # noqa: E402
 from gitsync.sandbox.programs import ensure_render_tools  # noqa: E402
+from tests.support.forked import start_fork_server  # noqa: E402
 from tests.support.world import World  # noqa: E402
 
 
 def pytest_collection_finish():
-    """As `gitsync run` does, since the daemons of most tests run in this process."""
+    """Tunes this process as `gitsync run` does, since some tests run parts of gitsync in it."""
     logging.getLogger("apscheduler").setLevel(logging.ERROR)
     gc.freeze()
     gc.set_threshold(20_000)
@@ -29,6 +30,7 @@ def _no_settings_from_the_shell():
 
 @pytest.fixture(scope="session")
 def plane(tmp_path_factory):
+    start_fork_server()
     with ControlPlane(tmp_path_factory.mktemp("plane")) as plane:
         yield plane
 

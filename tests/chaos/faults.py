@@ -153,7 +153,7 @@ class Mishaps:
             texts = (replica.logs[-1].read_text() for replica in self._replicas)
             return sum(text.count("cannot use the Git cache") for text in texts)
 
-        ballast, before = self._world.settings.cache_dir / "ballast", complaints()
+        ballast, before = self._world.cache_dir / "ballast", complaints()
 
         def is_noticed():
             machine.fill(ballast)  # again, since the replicas free some

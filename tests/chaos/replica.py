@@ -20,7 +20,7 @@ class Replica:
     def __init__(self, name, world, pace, proxy, config_file, age_keys):
         self.name = name
         self.proxy = proxy
-        self.cache_dir = world.settings.cache_dir / name
+        self.cache_dir = world.cache_dir / name
         self.process = None
         self.logs = []
         self.failed_probes = []

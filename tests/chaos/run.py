@@ -65,9 +65,9 @@ class Run(ExitStack):
         self.enter_context(machine.no_strays())
         plane = self.enter_context(ArchivingPlane(self._folder / "plane", audit=False))
         self._world = world = World(plane, self._folder)
-        world.settings.cache_dir.mkdir()
+        world.cache_dir.mkdir()
         if self._has_disk:
-            self.enter_context(machine.small_disk(world.settings.cache_dir))
+            self.enter_context(machine.small_disk(world.cache_dir))
         self.enter_context(world)
         self._author = Author(world.repo, self._seed, _NOTES if self._seconds else _NOTES_IN_THE_SHORT_FORM)
         self._meddler = Meddler(world, self._seed)

@@ -9,8 +9,6 @@ from typing import NamedTuple
 
 import pytest
 
-from gitsync.cli.main import load_command
-from gitsync.model.problems import Failure
 from tests.support.world import GITSYNC
 
 
@@ -30,18 +28,10 @@ class Done(NamedTuple):
 
 
 @pytest.fixture
-def gitsync(world, monkeypatch, capsys):
-    """Runs a command in this process, which saves a second each time."""
-    monkeypatch.setattr(os, "environ", world.environment())
-
-    def run(name, *arguments):
-        capsys.readouterr()
-        try:
-            code, error = load_command(name).main(list(map(str, arguments)), standalone_mode=False) or 0, ""
-        except Failure as failure:
-            code, error = 1, str(failure)
-        out, err = capsys.readouterr()
-        return Done(code, out, err + error)
+def gitsync(world):
+    def run(*arguments):
+        done = world.cli(*arguments)
+        return Done(done.returncode, done.stdout, done.stderr)
 
     return run
 

@@ -125,7 +125,7 @@ def test_text_from_git_or_an_edited_record_stays_text(world, gitsync, on_termina
     for command in (["status"], ["status", world.name], ["history", world.name], ["wait", world.name]):
         arguments = [*command, *["--timeout=0"] * ("wait" in command)]
         done = gitsync(*arguments)
-        text = done.out or done.err.partition("gave up")[0]  # the rest is the fixture's text of the Failure
+        text = done.out or done.err
         strings = json.dumps(gitsync(*arguments, "-o", "json").json, ensure_ascii=False)
         assert (SPELT_OUT in text, text.replace("\n", "").isprintable()) == (True, True), text
         assert (json.dumps(SPELT_OUT)[1:-1] in strings, strings.isprintable()) == (True, True), strings

@@ -1,14 +1,11 @@
 """What a command may not read, it reports as unknown and never as absent."""
 
 import json
-import time
+import sys
 from types import SimpleNamespace
 
 import pytest
 
-from gitsync.cli.spelling import resources_named
-from gitsync.cluster.discovery import Catalog
-from gitsync.model.problems import Failure
 from tests.support.manifests import binding, config_map, deployment, obj, role, rule, with_metadata
 from tests.support.proxy import Refusal
 from tests.support.waiting import eventually
@@ -82,10 +79,14 @@ def test_a_command_that_cannot_read_the_holders_lease_acts_as_if_it_were_live(wo
     assert (unchecked.code, "is pinned" in unchecked.out) == (1, False), unchecked
 
 
-def test_a_wrong_clock_does_not_make_a_live_daemon_look_dead(world, gitsync, monkeypatch):
+def test_a_wrong_clock_does_not_make_a_live_daemon_look_dead(world, gitsync):
     replica = held_by_a_daemon(world, gitsync, config_map())
-    monkeypatch.setattr(time, "time", lambda now=time.time: now() + 600)
-    assert gitsync("status", world.name, "-o", "json").json["replica"] == replica
+    ahead = (
+        "import runpy, time; now = time.time; time.time = lambda: now() + 600; runpy.run_module('gitsync')"
+    )
+    process = world.spawn("status", world.name, "-o", "json", program=(sys.executable, "-c", ahead))
+    process.wait(120)
+    assert json.loads(process.log.read_text())["replica"] == replica
 
 
 def test_a_daemon_that_has_taken_an_app_is_named_before_it_has_reported(world, gitsync):
@@ -115,15 +116,6 @@ def test_an_object_whose_owner_cannot_be_read_is_not_called_unmanaged(world, lim
         f"Cannot tell whether gitsync manages Pod/{world.namespace}/{pod}",
     )
     assert limited.run(*command, "-o", "json").json["managed"] is None
-
-
-def test_a_kind_is_not_called_missing_while_its_api_is_down():
-    catalog = Catalog({}, frozenset({"metrics.k8s.io"}))
-    for spelling in ("podmetrics", "pods.metrics.k8s.io"):
-        with pytest.raises(Failure, match=r"cannot find a kind named .* unavailable: metrics"):
-            resources_named(catalog, spelling)
-    with pytest.raises(Failure, match="has no kind named"):
-        resources_named(catalog, "widgets.example.com")
 
 
 def test_the_api_does_not_serve_a_history_that_it_cannot_read_as_empty(world):

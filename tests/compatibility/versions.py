@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.daemons import http_client, listening_url
 from tests.support.waiting import eventually
-from tests.support.world import http_client, listening_url
 
 FIRST_RELEASE = "c441f3e"
 REPOSITORY = Path(__file__).parents[2]

@@ -8,9 +8,10 @@ import yaml
 
 from gitsync.config.loading import load_config
 from tests.deploy.installation import DEPLOY, ONE_NAMESPACE, WHOLE_CLUSTER, Client, Installation
+from tests.support.daemons import listening_url
 from tests.support.manifests import config_map, deployment, mounted, pod, secret, service
 from tests.support.waiting import eventually
-from tests.support.world import as_yaml, listening_url
+from tests.support.world import as_yaml
 
 DOCKERFILE = (DEPLOY.parent / "Dockerfile").read_text()
 IMAGE_FOLDERS = dict(re.findall(r"\b(GITSYNC_CACHE_DIR|HOME|TMPDIR)=(\S+)", DOCKERFILE))

@@ -1,14 +1,8 @@
 import pytest
 
-from gitsync.model.redact import REDACTOR
 from tests.cli.conftest import gitsync  # noqa: F401
-from tests.render.test_sops import Key
 from tests.support.repo import GitRepo
-
-
-@pytest.fixture(autouse=True)
-def _no_secrets_of_other_tests(monkeypatch):
-    monkeypatch.setattr(REDACTOR, "_groups", {})
+from tests.support.sops import Key
 
 
 @pytest.fixture

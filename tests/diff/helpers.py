@@ -1,36 +1,54 @@
-from contextlib import closing
+"""Runs `gitsync diff` and reads its output."""
 
-from gitsync.cli.diff_lines import object_lines, summary_lines
-from gitsync.cli.diff_markdown import as_markdown
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.connection import Connection
-from gitsync.config import AppSpec, Settings
-from gitsync.diff import diff_cluster, diff_commits
-from gitsync.model.diff import Diff
-from gitsync.model.redact import REDACTOR
-from gitsync.sources.repository import Repository
-from gitsync.sync.siblings import AppDirectory
+import os
+from functools import cache
+
+from tests.support.forked import run_forked
+from tests.support.replies import only_app
+from tests.support.world import inherited_environment, write_config
 
 
 def diff_of(world, *objects, **keys):
     """Commits the objects, if any. Every diff also proves from the audit log that it wrote nothing."""
     if objects:
         world.commit(*objects)
-    REDACTOR._groups.clear()  # a new process knows nothing of what a sync has seen
-    app, mark = world.app(**keys), world.mark()
-    with (
-        closing(Connection.open(world.kubeconfig)) as connection,
-        closing(Repository(app.repo, world.settings.cache_dir)) as repository,
-    ):
-        family = AppDirectory([app], world.settings)
-        diff = diff_cluster(app, family, Cluster(connection), repository, repository.resolve(None))
-    requests = world.plane.audit.since(mark)
-    assert requests
-    assert [request for request in requests if request.is_write] == []
+    config = world.config(world.app(**keys))
+
+    def run(output):
+        mark = world.mark()
+        done = world.cli("diff", "--config", config, "-o", output)
+        requests = world.plane.audit.since(mark)
+        assert requests, done.stderr
+        assert [request for request in requests if request.is_write] == []
+        return done
+
+    return _diff_from(run)
+
+
+def diff_between(repo, base, sha, **keys):
+    folder = repo.path.parent
+    config = write_config(folder, {"repo": repo.url, "name": "shop", "ref": sha} | keys)
+    flags = "--config", config, "--base", base, "--cache-dir", folder / "cache"
+    environment = inherited_environment() | {"KUBECONFIG": os.devnull}
+    return _diff_from(lambda output: run_forked(["diff", *flags, "-o", output], environment))
+
+
+def _diff_from(run):
+    run = cache(run)
+    diff = only_app(run("json"))
+    diff.run = run
+    diff.exit_code = run("json").returncode
     return diff
 
 
-def actions(diff: Diff):
+def everything_shown(diff):
+    """Returns the output in every format. It runs the command again, so call it before anything changes."""
+    runs = [diff.run(output) for output in ("json", "markdown", "text")]
+    assert {done.returncode for done in runs} == {diff.exit_code}
+    return "\n".join(done.stdout + done.stderr for done in runs)
+
+
+def actions(diff):
     return {f"{item.kind}/{item.name}": item.action for item in diff.objects}
 
 
@@ -44,17 +62,3 @@ def fields(diff, name):
 
 def bare(names):
     return [f"{name.split('/')[0]}/{name.split('/')[-1]}" for name in names]
-
-
-def everything_shown(diff):
-    lines = [*(line for item in diff.objects for line in object_lines(item)), *summary_lines(diff)]
-    return "\n".join([diff.model_dump_json(), as_markdown([diff]), *(line.text for line in lines)])
-
-
-def diff_between(repo, base, sha, **keys):
-    app, settings = (
-        AppSpec.model_validate({"repo": repo.url, "name": "shop"} | keys),
-        Settings(cache_dir=repo.path.parent / "cache"),
-    )
-    with closing(Repository(repo.url, settings.cache_dir)) as repository:
-        return diff_commits(app, settings, repository, base, sha)

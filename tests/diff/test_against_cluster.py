@@ -2,10 +2,6 @@
 
 import json
 
-import pytest
-
-from gitsync.model.problems import Failure
-from gitsync.model.redact import REDACTOR
 from tests.diff.helpers import actions, bare, diff_of, entry, everything_shown, fields
 from tests.e2e.test_tenants import grant
 from tests.support import manifests as m
@@ -35,10 +31,11 @@ def sync_does_as_foretold(world, diff, **keys):
     copies = {item.hashed_name for item in status.objects}
 
     def did(*verbs):
-        return {str(c.ref) for c in world.changes if c.verb in verbs and c.ref.name not in copies}
+        return {c.object for c in world.changes if c.verb in verbs and c.name not in copies}
 
     def foretold(*kinds):
-        return {str(item) for item in diff.objects if item.action in kinds}
+        chosen = (item for item in diff.objects if item.action in kinds)
+        return {"/".join(filter(None, (item.kind, item.namespace, item.name))) for item in chosen}
 
     assert did("created") <= foretold("create")
     assert did("created", "updated", "repaired") == foretold("create", "change", "adopt")
@@ -66,7 +63,7 @@ def test_a_first_install_then_a_change_of_every_sort(world):
     assert world.get("Namespace", world.namespace) is world.get("Namespace", world.state_namespace) is None
     sync_does_as_foretold(world, diff)
     diff = diff_of(world)
-    assert (diff.objects, diff.matching, diff.has_changes) == ([], len(first), False)
+    assert (diff.objects, diff.matching, diff.exit_code) == ([], len(first), 0)
 
     diff = diff_of(
         world,
@@ -118,7 +115,7 @@ def test_drift_holds_and_hooks(world):
     world.patch("ServiceAccount", "paused", {"metadata": {"annotations": {"gitsync.io/paused": "true"}}})
     world.delete("ServiceAccount", "gone")
     left = diff_of(world, selfHeal=False)
-    assert (set(actions(left).values()), left.has_changes, left.restarts) == ({"keep"}, False, [])
+    assert (set(actions(left).values()), left.exit_code, left.restarts) == ({"keep"}, 0, [])
 
     diff = diff_of(world, *objects)
     assert fields(diff, "Deployment/web") == {f"{ENV}[name=DEBUG]": ('name: DEBUG\nvalue: "on"\n', None)}
@@ -177,7 +174,6 @@ def test_the_command_and_its_exit_codes(world, gitsync):
     ]
 
     world.commit(m.secret(), m.deployment(replicas="correct horse"), m.service(type="correct horse"))
-    REDACTOR._groups.clear()
     done = gitsync("diff", *world.source_flags(), "-o", "json")
     errors = done.json["apps"][0]["errors"]
     assert (done.code, [error["file"] for error in errors]) == (
@@ -211,8 +207,8 @@ def test_a_diff_keeps_to_the_scope_and_to_the_apps_account(world, gitsync):
     private = m.with_metadata(m.secret("private"), namespace=world.state_namespace)
     diff = diff_of(world, *objects, private, **keys)
     assert ("Secret/private" in actions(diff), "deployer" in diff.errors[0].message) == (False, True)
-    with pytest.raises(Failure, match="forbidden"):
-        diff_of(world, varsFrom=[{"secret": f"{world.state_namespace}/private"}], **keys)
+    refused = diff_of(world, varsFrom=[{"secret": f"{world.state_namespace}/private"}], **keys)
+    assert (refused.exit_code, refused.objects, "forbidden" in refused.errors[0].message) == (2, [], True)
 
     def in_scope():
         done = gitsync("diff", *world.source_flags(), "--scope", ns, "-o", "json")

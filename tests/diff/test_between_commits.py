@@ -4,9 +4,6 @@ import json
 import os
 import subprocess
 
-import pytest
-
-from gitsync.model.problems import Failure
 from tests.diff.helpers import actions, bare, diff_between, entry, everything_shown, fields
 from tests.render.trees import chart_yaml
 from tests.support import manifests as m
@@ -49,7 +46,7 @@ def test_what_restarts_is_replaced_pruned_and_kept(repo):
     assert "may refuse to change spec.serviceName" in entry(diff, "StatefulSet/db").reason
 
     moved = repo.commit({"all.yaml": None, "moved.yaml": (repo.path / "all.yaml").read_text()})
-    assert not diff_between(repo, sha, moved).has_changes
+    assert diff_between(repo, sha, moved).exit_code == 0
     emptied = diff_between(repo, moved, repo.commit({"moved.yaml": None, "README.md": ""}))
     assert {item.reason for item in emptied.objects} == {"it would delete everything in the app"}
     assert (len(emptied.held), emptied.pruned) == (9, [])
@@ -61,8 +58,8 @@ def test_a_broken_base_is_no_error_but_a_broken_target_is(repo):
     diff = diff_between(repo, broken, good)
     assert actions(diff) == {"ConfigMap/settings": "create"}
     assert diff.notes[0].startswith("The base does not render")
-    with pytest.raises(Failure, match=r"all\.yaml"):
-        diff_between(repo, good, broken)
+    diff = diff_between(repo, good, broken)
+    assert (diff.exit_code, diff.errors[0].file) == (2, "all.yaml")
 
 
 def test_encrypted_keys_that_changed_are_named_without_a_key(repo, key):

@@ -3,6 +3,7 @@
 import pytest
 from markdown_it import MarkdownIt
 
+from gitsync.cli.diff_lines import object_lines, summary_lines
 from gitsync.cli.diff_markdown import as_markdown
 from gitsync.diff import report as limits
 from gitsync.diff.finding import Finding
@@ -12,7 +13,7 @@ from gitsync.model.annotations import Policy
 from gitsync.model.desired import Desired
 from gitsync.model.objects import Origin, Ref, group_kind_of
 from gitsync.model.problems import Problem
-from tests.diff.helpers import everything_shown, fields
+from tests.diff.helpers import fields
 from tests.support import manifests as m
 
 MARKUP = "@octocat <img src=x> [a](b)\n```\n</details>\n````\n/close \x1b[2J\u202e"
@@ -26,6 +27,11 @@ def change(before, after, file="all.yaml", **details):
 
 def diff_with(*findings, **details):
     return report("shop", "a" * 40, "b" * 40, Findings(OwnNames(), [], set(), list(findings), **details))
+
+
+def everything_shown(diff):
+    lines = [*(line for item in diff.objects for line in object_lines(item)), *summary_lines(diff)]
+    return "\n".join([diff.model_dump_json(), as_markdown([diff]), *(line.text for line in lines)])
 
 
 def test_text_from_git_stands_only_inside_fences():

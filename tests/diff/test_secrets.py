@@ -1,12 +1,11 @@
 """No secret is shown: not Git's, and not one that only the cluster still has."""
 
-from gitsync.model.redact import REDACTOR
 from tests.diff.helpers import actions, diff_of, entry, everything_shown, fields
-from tests.render.trees import chart_yaml
 from tests.support import manifests as m
 from tests.support.world import as_yaml
 
 ENV = "spec.template.spec.containers[name=app].env"
+CHART = "apiVersion: v2\nname: shop\nversion: 1.0.0\n"
 CHANGED = ("*** (before)", "*** (after)")
 
 
@@ -59,8 +58,10 @@ def test_a_rotated_variable_and_a_daemon_that_runs_beside_its_diffs(world):
         reply = running.http.get(f"/api/v1/apps/{world.name}/diff", params=query).raise_for_status().json()
         (item,) = reply["objects"]
         assert item["fields"] == [{"path": "data.key", "before": CHANGED[0], "after": CHANGED[1]}]
-    assert REDACTOR.text("running-value, proposed-value") == "***, proposed-value"
+    # The daemon still masks what runs, and has not kept what it only compared.
+    assert running.masked("running-value, proposed-value") == "***, proposed-value"
     running.close()
+    world.cli("resume", world.name)
 
     world.patch("Secret", "vars", {"stringData": {"DSN": "second-dsn"}})
     diff = diff_of(world, **keys)
@@ -72,7 +73,7 @@ def test_a_rotated_variable_and_a_daemon_that_runs_beside_its_diffs(world):
 def test_a_charts_random_values_and_kustomizes_hashed_names(world, render_tools):
     def chart(level):
         body = as_yaml(m.config_map(level=level, cookie="{{ randAlphaNum 20 }}"))
-        return {"chart/Chart.yaml": chart_yaml(), "chart/templates/config.yaml": body}
+        return {"chart/Chart.yaml": CHART, "chart/templates/config.yaml": body}
 
     def generated(value):
         generators = f"secretGenerator: [{{name: password, literals: [key={value}]}}]"

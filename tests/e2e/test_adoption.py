@@ -147,18 +147,17 @@ def test_a_service_whose_port_number_differs_is_adopted(world):
 
 
 def test_an_object_that_another_installations_app_declares_is_refused_until_it_lets_go(world):
-    ours = world.settings
-    theirs = type(ours)(f"{world.name}-theirs", ours.cache_dir)
+    ours, theirs = world.state_namespace, f"{world.name}-theirs"
 
-    def sync(settings, **keys):
-        world.settings = settings
+    def sync(state_namespace, **keys):
+        world.state_namespace = state_namespace
         return world.sync(**keys)
 
     shared = {"a/x.yaml": as_yaml(config_map("own")), "b/x.yaml": as_yaml(config_map("shared", by="b"))}
     world.repo.commit(shared | {"a/y.yaml": as_yaml(config_map("shared", by="a"))})
     assert sync(theirs, path="a", name="first", prune=False).sync == "Synced"
     (error,) = sync(ours, path="b").errors
-    assert f"{ours.owner(world.name)} and {theirs.owner('first')} both declare it" in error.message
+    assert f"{ours}/{world.name} and {theirs}/first both declare it" in error.message
     assert world.get("ConfigMap", "shared")["data"] == {"by": "a"}
 
     world.repo.replace(shared)

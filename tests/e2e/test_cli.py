@@ -13,10 +13,11 @@ import httpx
 import pytest
 import yaml
 
+from tests.support.daemons import listening_url
 from tests.support.manifests import config_map, deployment, role, secret, service
 from tests.support.repo import GitRepo
 from tests.support.waiting import eventually
-from tests.support.world import as_yaml, listening_url
+from tests.support.world import as_yaml
 
 CHECKOUT = Path(__file__).parents[2]
 NO_CLUSTER = {"KUBECONFIG": "/nowhere/config"}

@@ -1,11 +1,8 @@
 """What must neither restart a Pod nor run a Job again, and what must."""
 
-from dataclasses import replace
-
 import pytest
+import yaml
 
-from gitsync.apply.hashing.names import hashed_name
-from gitsync.model.kinds import CONFIG_MAP
 from tests.support.manifests import annotated, config_map, deployment, encoded, job, mounted, secret, service
 from tests.support.proxy import Refusal
 from tests.support.waiting import eventually
@@ -82,7 +79,7 @@ def test_another_installation_takes_over_with_no_restart(world):
     world.deploy(deployment(secret="password"), secret())
     before = template(world)
     world.cli("uninstall", world.name, "--yes", "--keep-objects")
-    world.settings = replace(world.settings, state_namespace=f"{world.name}-next")
+    world.state_namespace = f"{world.name}-next"
     for _ in range(2):
         assert (world.sync().sync, template(world)) == ("Synced", before)
 
@@ -114,11 +111,14 @@ def test_turning_hashing_off_does_not_replace_config_that_kustomize_named(world)
 
 
 def test_a_config_map_that_holds_a_secret_value_gets_a_name_that_cannot_be_guessed(world):
+    world.commit(deployment(config="settings"), config_map(url="db://hunter22"))
+    rendered = yaml.safe_load_all(world.cli("render", *world.source_flags()).stdout)
+    (guess,) = (mounted(body) for body in rendered if body["kind"] == "Deployment")
+    assert guess.startswith("settings-")
     world.create(secret("variables", PASSWORD="hunter22"))
     world.deploy(
         deployment(config="settings"), config_map(url="db://${PASSWORD}"), varsFrom=[{"secret": "variables"}]
     )
-    guess = hashed_name(CONFIG_MAP.ref("", "settings"), {"data": {"url": "db://hunter22"}}, b"")
     name = mounted(world.get("Deployment", "web"))
     assert (world.get("ConfigMap", name)["data"], name == guess) == ({"url": "db://hunter22"}, False)
 

@@ -6,13 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.connection import Connection
-from gitsync.model.problems import Failure
-from gitsync.store.controls import change_controls
-from gitsync.store.store import State
 from tests.support.manifests import config_map, container, deployment, encoded, mounted, secret, service
 from tests.support.proxy import Refusal
+from tests.support.replies import CommandFailed
 from tests.support.waiting import eventually
 
 IDLE = {"replicas": 0, "revisionHistoryLimit": 0}
@@ -36,7 +32,7 @@ def test_kill_9_during_a_create_then_a_commit_that_drops_it_leaves_no_orphan(wor
             killed.set()
 
     proxy.interfere = kill_with_the_request_in_flight
-    process = world.spawn("sync", *world.source_flags())
+    process = world.fork("sync", *world.source_flags())
     assert (process.wait(60), killed.is_set()) == (-9, True)
     kind = {"c": "ConfigMap", "d": "Deployment", "s": "Service"}[victim[0]]
     eventually(lambda: any(name.startswith(victim.partition("/")[2]) for name in world.names(kind)))
@@ -107,7 +103,7 @@ class Story:
                 return Refusal(401) if writes_left < 0 else None
 
         self.proxy.interfere = interfere
-        with suppress(Failure):
+        with suppress(CommandFailed):
             self.world.sync(grace=0)
         self.proxy.interfere = lambda request: None
         end_leases(self.world)
@@ -122,8 +118,7 @@ class Story:
         world = self.world
         status = world.sync(grace=0)
         if status.held:
-            state = State(Cluster(Connection.open(world.plane.kubeconfig)), world.state_namespace)
-            change_controls(state, world.name, lambda controls, hold=status.held: {"approved": hold.id})
+            assert world.cli("approve", world.name, "--id", status.held.id).returncode == 0
         eventually(lambda: (status := world.sync(grace=0)).sync == "Synced" and not status.old_copies)
         assert world.names("Deployment") == world.names("Service") == set(self.services)
         config_maps, secrets = {"anchor", *self.services, *self.foreign}, set(self.services)

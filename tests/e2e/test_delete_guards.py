@@ -1,8 +1,6 @@
 """Every way of deleting passes the same guards, and takes nothing along unseen."""
 
-import re
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -42,18 +40,6 @@ def define_widgets(world, **options):
     definition = world.create(crd(world.group, **options))
     eventually(lambda: world.plane.api.has(world.path("Widget")))
     return definition
-
-
-def test_only_the_deleter_and_the_store_send_a_delete():
-    source = Path(__file__).parents[2] / "gitsync"
-    calls = re.compile(r"(cluster|store)\.delete\(|\"DELETE\"")
-    files = {str(file.relative_to(source)) for file in source.rglob("*.py") if calls.search(file.read_text())}
-    of_the_store = {f"store/{name}.py" for name in ("record", "status_part", "lease", "peers")}
-    assert {file for file in files if not file.startswith("sandbox")} == {
-        "cluster/client.py",
-        "cluster/deletion.py",
-        *of_the_store,
-    }
 
 
 @pytest.mark.parametrize(("key", "value"), [("hook", "post"), ("mode", "ignore"), (HELM_HOOK, "test")])

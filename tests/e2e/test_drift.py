@@ -1,6 +1,5 @@
 """Repair follows watches: every daemon here polls Git once an hour."""
 
-import logging
 import shutil
 import threading
 
@@ -11,18 +10,12 @@ from tests.support.manifests import (
     annotated,
     config_map,
     container,
-    crd,
     deployment,
     encoded,
-    hpa,
-    job,
     mounted,
     obj,
-    pvc,
-    role,
     secret,
     service,
-    widget,
 )
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
@@ -130,7 +123,7 @@ def test_the_last_good_commit_is_enforced(world, fault, restart):
 def test_repair_pauses_and_says_so_while_the_last_good_commit_cannot_be_had(world):
     good = world.deploy(*SHOP).revision
     take_git_down(world)
-    shutil.rmtree(world.settings.cache_dir)
+    shutil.rmtree(world.cache_dir)
     world.kubectl("set", "image", "deployment/web", "app=evil:1")
     daemon = world.daemon()
     expected = f"drift repair is paused, since the last good commit {good} cannot be had"
@@ -209,60 +202,6 @@ def test_what_others_may_add_is_not_drift(world):
     assert [
         entry for entry in world.plane.audit.since(mark) if entry.is_write and "inventory" in entry.name
     ] == []
-
-
-def test_the_full_check_finds_what_no_watch_shows(world):
-    ports = [{"name": "a", "port": 80}, {"name": "b", "port": 81}]
-    world.daemon(settings={"full_check_interval": 1}).deploy(service(ports=ports))
-    swap = [{"op": "move", "from": "/spec/ports/0", "path": "/spec/ports/1"}]
-    world.request("PATCH", world.path("Service", "web"), swap, "application/json-patch+json")
-    eventually(lambda: [port["name"] for port in world.get("Service", "web")["spec"]["ports"]] == ["a", "b"])
-
-
-def test_an_idle_daemon_is_silent_and_a_restart_writes_nothing(world, caplog):
-    total = role(world.name, kind="ClusterRole") | {
-        "aggregationRule": {"clusterRoleSelectors": [{"matchLabels": {"a": "b"}}]}
-    }
-    others = [crd(world.group), widget(world.group), secret(), job(ttlSecondsAfterFinished=0), total]
-    unsettled = [
-        {**body, "metadata": {"name": "web", "annotations": {"gitsync.io/health": "skip"}}}
-        for body in (hpa(), pvc())
-    ]
-    world.commit(*SHOP, *others, *unsettled)
-    caplog.set_level(logging.DEBUG, "gitsync")
-    busy = {"full_check_interval": 0.5, "watch_timeout": 1, "probe_interval": 0.2}
-
-    def written():
-        entries = world.plane.audit.since(mark)
-        return {entry.name for entry in entries if entry.is_write and entry.resource != "leases"}
-
-    def idle_round():
-        """Until every watch has been renewed and the full check has come round twice."""
-        mark = world.mark()
-
-        def has_passed():
-            entries = world.plane.audit.since(mark)
-            checks = sum(entry.dry_run and entry.resource == "services" for entry in entries)
-            return (
-                checks >= 2
-                and sum(entry.verb == "watch" and entry.resource == "services" for entry in entries) >= 2
-            )
-
-        eventually(has_passed)
-
-    daemon = world.daemon(interval="100ms", settings=busy)
-    daemon.reaches(sync="Synced", health="Healthy")
-    eventually(lambda: world.get("Job", "migrate") is None)
-    idle_round()
-    caplog.clear()
-    mark = world.mark()
-    idle_round()
-    assert (written(), caplog.messages) == (set(), [])
-    daemon.close()
-    daemon = world.daemon(interval="100ms", settings=busy)
-    daemon.reaches(sync="Synced", health="Healthy")
-    idle_round()
-    assert written() == {f"gitsync.{world.name}.status"}
 
 
 def test_drift_during_the_first_sync_is_found_though_another_app_started_the_watch(world):

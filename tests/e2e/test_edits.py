@@ -67,7 +67,7 @@ def test_after_any_edits_a_sync_of_everything_finds_nothing_to_do(world, seed):
         status = daemon.deploy(*objects())
     daemon.close()
     mark = world.mark()
-    again = world.sync().model_dump(mode="json")
+    again = world.sync()
     assert (again["sync"], world.writes(mark), rows(again)) == ("Synced", [], rows(status))
     assert [
         entry for entry in world.plane.audit.since(mark) if entry.is_write and "inventory" in entry.name

@@ -7,6 +7,7 @@ import httpx
 import pytest
 
 from tests.support.admission import Webhook, policy, wait_until_refused
+from tests.support.daemons import listening_url
 from tests.support.manifests import (
     account,
     config_map,
@@ -24,7 +25,7 @@ from tests.support.manifests import (
 )
 from tests.support.proxy import DROP, DROP_REPLY, Refusal
 from tests.support.waiting import eventually
-from tests.support.world import as_yaml, listening_url, row
+from tests.support.world import as_yaml, row
 
 
 def test_every_invalid_object_is_listed_nothing_changes_and_the_fix_applies_at_once(world):
@@ -133,7 +134,7 @@ def test_a_new_webhook_goes_in_last_and_a_commit_can_mend_a_dead_one(world, mend
     _, configuration = dead_webhook(world, "configmaps", world.state_namespace)
     world.commit(configuration, config_map(key="one"))
     world.sync()
-    assert [change.ref.kind for change in world.changes][-2:] == ["ConfigMap", configuration["kind"]]
+    assert [change.kind for change in world.changes][-2:] == ["ConfigMap", configuration["kind"]]
     wait_until_refused(world, "POST", world.path("ConfigMap"), config_map("probe"))
     configuration["webhooks"][0]["failurePolicy"] = "Ignore"
     world.deploy(*[configuration][: mend == "change"], config_map(key="two"))

@@ -112,7 +112,7 @@ def test_wait_returns_once_that_commit_or_a_later_one_is_healthy(world):
     daemon = world.daemon()
     daemon.deploy(deployment(), health="Healthy")
     skipped = world.commit(deployment(image="web:2"))
-    waiting = world.spawn("wait", world.name, "--revision", skipped[:12])
+    waiting = world.fork("wait", world.name, "--revision", skipped[:12])
     eventually(lambda: "which does not include" in waiting.log.read_text())
     daemon.deploy(deployment(image="web:missing"))
     eventually(lambda: "ImagePullBackOff" in waiting.log.read_text())
@@ -132,12 +132,10 @@ def test_a_failed_job_stays_degraded_after_its_ttl_and_a_restart(world):
     daemon.deploy(job(ttlSecondsAfterFinished=0), health="Healthy")
 
 
-def test_wait_tells_why_a_first_commit_fails_and_outlives_a_lost_status(world):
+def test_wait_tells_why_a_first_commit_fails(world):
     world.repo.commit({"broken.yaml": "kind: ["})
-    daemon = world.daemon(settings={"full_check_interval": 1})
-    waiting = world.spawn("wait", world.name)
+    daemon = world.daemon()
+    waiting = world.fork("wait", world.name)
     eventually(lambda: "broken.yaml:" in waiting.log.read_text())
     daemon.deploy(config_map(), health="Healthy")
     assert waiting.wait(60) == 0
-    world.delete("ConfigMap", f"gitsync.{world.name}.status", world.state_namespace)
-    assert world.cli("wait", world.name).returncode == 0

@@ -2,14 +2,10 @@
 
 import json
 import signal
-from dataclasses import replace
 
 import httpx
 
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.connection import Connection
-from gitsync.store.record import load_existing
-from gitsync.store.store import State
+from tests.support.daemons import listening_url
 from tests.support.manifests import (
     account,
     binding,
@@ -26,8 +22,9 @@ from tests.support.manifests import (
     widget,
     with_metadata,
 )
+from tests.support.replies import parse_reply
 from tests.support.waiting import eventually
-from tests.support.world import as_yaml, listening_url, row
+from tests.support.world import as_yaml, row
 
 
 def test_the_daemon_follows_every_commit_and_ends_cleanly_on_sigterm(world):
@@ -73,7 +70,7 @@ def test_sigterm_does_not_wait_for_a_request_that_hangs(world):
     proxy = world.behind_proxy()
     proxy.interfere = lambda request: proxy.closed.wait() and None
     world.commit(config_map())
-    process = world.spawn("run", *world.source_flags(), "--listen", "127.0.0.1:0")
+    process = world.fork("run", *world.source_flags(), "--listen", "127.0.0.1:0")
     eventually(lambda: any(request.path == "/api" for request in proxy.requests))
     process.send_signal(signal.SIGTERM)
     assert process.wait(10) == 0
@@ -248,7 +245,7 @@ def test_the_daemon_outlives_an_unreachable_cluster(world):
     proxy = world.behind_proxy()
     proxy.interfere = lambda request: proxy.cut_connections()
     sha = world.commit(config_map())
-    daemon = world.daemon(settings={"probe_interval": 0.5})
+    daemon = world.daemon()
     assert "cannot reach the cluster" in daemon.reaches(sync="Failed")["errors"][0]["message"]
     assert [daemon.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
     proxy.interfere = lambda request: None
@@ -257,12 +254,17 @@ def test_the_daemon_outlives_an_unreachable_cluster(world):
 
 
 def test_an_inventory_of_many_chunks_keeps_small_changes_in_its_head(world):
-    def commit(count, changed="no"):
+    def commit(count, changed="no", moved=0):
         objects = [config_map("first", changed=changed), *(config_map(f"c{n}") for n in range(count))]
-        world.repo.replace({"all.json": "\n".join(map(json.dumps, objects))})
+        lines = [json.dumps(body) for body in objects]
+        lines.insert(len(lines) - moved, "")
+        world.repo.replace({"all.json": "\n".join(lines)})
 
     def chunks():
         return {name for name in world.names("ConfigMap", world.state_namespace) if ".chunk." in name}
+
+    def lines_of(status):
+        return {item.name: item.line for item in status.objects}
 
     commit(510)
     assert world.sync().object_count == 511
@@ -273,13 +275,12 @@ def test_an_inventory_of_many_chunks_keeps_small_changes_in_its_head(world):
     assert (len(before), chunks()) == (2, before)
     assert world.writes(mark) == [("patch", "configmaps", "first"), ("delete", "configmaps", "c509")]
 
-    state = State(Cluster(Connection.open(world.kubeconfig)), world.state_namespace)
-    record = load_existing(state, world.name)
-    # By name, since the entries are read chunk by chunk and the first 200 of those lie in one.
-    entries = record.inventory.entries
-    record.update({ref: replace(entries[ref], line=7) for ref in sorted(entries)[:200]})
-    assert (len(record.inventory.entries), len(chunks() - before), len(chunks())) == (510, 2, 2)
-    assert load_existing(state, world.name).inventory == record.inventory
+    # The record holds each object's line, so this changes 200 entries.
+    commit(509, changed="yes", moved=200)
+    status = world.sync()
+    assert (status.object_count, len(chunks() - before), len(chunks())) == (510, 2, 2)
+    recorded = parse_reply(world.cli("status", world.name, "-o", "json").stdout)
+    assert lines_of(recorded) == lines_of(status)
 
     commit(490, changed="yes")
     world.sync()

@@ -3,17 +3,13 @@
 import json
 import secrets
 import threading
-from functools import partial
 
 import yaml
 
-from gitsync.cluster.connection import Connection
-from gitsync.config.loading import load_config
-from gitsync.controller.daemon import Daemon
 from tests.support.manifests import account, config_map, deployment, service
 from tests.support.repo import GitRepo
 from tests.support.waiting import eventually
-from tests.support.world import Running, as_yaml
+from tests.support.world import as_yaml
 
 EACH_FOLDER = {"path": "apps/*", "name": "{dir}"}
 
@@ -30,12 +26,8 @@ def configure(world, *apps, **keys):
     return file
 
 
-def start(world, overrides=None, only=None):
-    config, connect = (
-        load_config(world.folder / "apps.yaml", overrides),
-        partial(Connection.open, world.kubeconfig),
-    )
-    return world.enter_context(Running(Daemon(config, world.settings, connect, only=only), world))
+def start(world, env=None, **flags):
+    return world.daemon(settings={"config": world.folder / "apps.yaml", **flags}, env=env)
 
 
 def app(name, **keys):
@@ -67,14 +59,15 @@ def owner(world, kind, name):
     return world.get(kind, name)["metadata"]["labels"]["gitsync.io/app"]
 
 
-def test_a_reload_touches_only_the_apps_that_changed_and_a_bad_file_touches_none(world, caplog):
+def test_a_reload_touches_only_the_apps_that_changed_and_a_bad_file_touches_none(world):
     world.repo.commit(
         folders("a", "b", "c") | {f"apps/{n}/account.yaml": as_yaml(account(f"of-{n}")) for n in "ac"}
     )
     configure(world, app("a"), app("b"))
-    daemon = start(world, overrides={"vars": {"WHO": "flag"}})
+    daemon = start(world, var="WHO=flag")
     shows(daemon, a="Synced", b="Synced")
-    untouched = daemon.daemon._fleet.members["a"].runner
+    eventually(lambda: recorded(world, "a") == "Synced")
+    mark = world.mark()
 
     file = configure(world, app("a"), app("b", prun=False))
     (error,) = eventually(lambda: listing(daemon)["errors"])
@@ -85,7 +78,7 @@ def test_a_reload_touches_only_the_apps_that_changed_and_a_bad_file_touches_none
     file.unlink()
     eventually(lambda: "cannot be read" in listing(daemon)["errors"][0]["message"])
     shows(daemon, a="Synced", b="Synced")
-    assert caplog.text.count("prun is an unknown key") == 1
+    assert daemon.process.log.read_text().count("prun is an unknown key") == 1
 
     world.repo.commit({"apps/b/own.yaml": as_yaml(config_map("of-b", who="${WHO}"))})
     check = {"kind": "ServiceAccount", "healthy": "false", "degraded": "metadata.name == 'of-c'"}
@@ -96,7 +89,9 @@ def test_a_reload_touches_only_the_apps_that_changed_and_a_bad_file_touches_none
     daemon.reaches("c", health="Degraded", configErrors=[])
     eventually(lambda: "new" in world.get("ConfigMap", "of-b")["metadata"]["labels"])
     assert world.get("ConfigMap", "of-b")["data"] == {"who": "flag"}
-    assert daemon.daemon._fleet.members["a"].runner is untouched
+    # An app that is started again reads its record again.
+    read = {entry.name for entry in world.plane.audit.since(mark) if entry.verb == "get"}
+    assert ("gitsync.b.inventory" in read, "gitsync.a.inventory" in read) == (True, False)
     world.delete("ConfigMap", "of-c")
     eventually(lambda: world.get("ConfigMap", "of-c"))
 
@@ -128,7 +123,6 @@ def test_an_app_that_leaves_is_orphaned_until_it_returns_or_is_uninstalled(world
     other = GitRepo(world.folder / "other")
     sha = other.commit({"apps/b/web.yaml": as_yaml(deployment())})
     both = app("a"), app("b", repo=other.url)
-    earlier = set(threading.enumerate())
     configure(world, *both)
     daemon = start(world)
     shows(daemon, a="Synced", b="Synced")
@@ -141,15 +135,13 @@ def test_an_app_that_leaves_is_orphaned_until_it_returns_or_is_uninstalled(world
     assert [(each["kind"], each["name"]) for each in status["objects"]] == [("Deployment", "web")]
     assert "objects" not in listing(daemon)["apps"][1]
     eventually(lambda: recorded(world, "b") == "Orphaned")
-    assert daemon.daemon.poll(lambda url: True) == 1
-    left = {"watch ConfigMap", "watch Lease.coordination.k8s.io"}
-    eventually(lambda: {t.name for t in set(threading.enumerate()) - earlier if "watch" in t.name} == left)
+    assert daemon.poll() == 1
 
     configure(world, *both)
     daemon.reaches("b", sync="Synced", health="Healthy")
     eventually(lambda: recorded(world, "b") == "Synced")
     daemon.close()
-    only_a = start(world, only="a")
+    only_a = start(world, app="a")
     shows(only_a, a="Synced")
     only_a.close()
 

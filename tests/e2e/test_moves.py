@@ -5,6 +5,7 @@ import json
 import pytest
 
 from tests.e2e.test_many_apps import EACH_FOLDER, app, configure, folders, owner, recorded, shows, start
+from tests.support.daemons import WITH_TOKEN
 from tests.support.git_servers import http_server
 from tests.support.manifests import config_map, deployment, job, secret, service
 from tests.support.proxy import Refusal
@@ -22,7 +23,7 @@ SPELLINGS = {
 def two_apps(world, **keys):
     world.repo.commit(folders("a", "b") | {"apps/a/web.yaml": as_yaml(service())})
     a, b = (world.app(name=name, path=f"apps/{name}", interval="1h") for name in "ab")
-    daemon = world.daemon(a, world.app(name=b.name, path=b.path, interval="1h", **keys))
+    daemon = world.daemon(a, b | keys, env=WITH_TOKEN)
     shows(daemon, a="Synced", b="Synced")
     return daemon
 
@@ -97,7 +98,7 @@ def test_objects_move_back_though_the_first_write_failed_and_their_holder_has_no
 def test_an_app_waits_for_a_dependency_that_spells_the_same_branch_otherwise(world):
     daemon = two_apps(world, dependsOn=["a"], repo=f"file://{world.repo.url}", ref="main")
     world.repo.commit({"apps/b/web.yaml": as_yaml(service("new"))})
-    daemon.daemon.poll(lambda url: url.startswith("file:"))
+    daemon.sync_now("b")
     daemon.reaches("b", message="waiting for the app a to reach this commit")
     daemon.follow(world.repo.git("rev-parse", "HEAD"), app="b")
 
@@ -115,11 +116,11 @@ def test_an_app_on_a_branch_that_has_stayed_behind_is_no_sibling(world):
 def test_nothing_is_pruned_before_a_list_of_apps_with_another_url_has_been_read(world):
     world.repo.commit({"a/own.yaml": as_yaml(config_map()), "a/web.yaml": as_yaml(service()), **folders("c")})
     configure(world, {"name": "a", "path": "a"}, EACH_FOLDER | {"repo": f"file://{world.repo.url}"})
-    daemon = start(world)
+    daemon = start(world, env=WITH_TOKEN)
     shows(daemon, a="Synced", c="Synced")
     uid = world.uid("Service", "web")
     sha = world.repo.commit({"a/web.yaml": None, "apps/b/web.yaml": as_yaml(service())})
-    daemon.daemon.poll(lambda url: not url.startswith("file:"))
+    daemon.sync_now("a")
     assert "a new app may declare it" in daemon.reaches("a", revision=sha)["kept"][0]["reason"]
     daemon.poll()
     eventually(lambda: owner(world, "Service", "web") == "b")

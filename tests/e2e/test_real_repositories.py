@@ -37,9 +37,7 @@ def test_a_token_is_used_reread_and_never_shown(world):
     eventually(lambda: '"level": "error"' in process.log.read_text())
     written(world, "token", TOKEN)
     eventually(lambda: world.get("Namespace", world.state_namespace) and world.events("Synced"))
-    cached = [
-        file.read_bytes().decode("latin-1") for file in world.settings.cache_dir.rglob("*") if file.is_file()
-    ]
+    cached = [file.read_bytes().decode("latin-1") for file in world.cache_dir.rglob("*") if file.is_file()]
     assert TOKEN not in json.dumps([process.log.read_text(), world.state(), world.items("ConfigMap"), cached])
 
 
@@ -47,7 +45,7 @@ def test_credentials_in_the_url_reach_no_status_or_annotation(world):
     server = world.enter_context(http_server(world.folder, login=f"deploy:{TOKEN}"))
     status = world.deploy(config_map(), repo=server.url("repo", userinfo=f"deploy:{TOKEN}"))
     assert status.repo == server.url("repo")
-    assert TOKEN not in json.dumps([status.model_dump_json(), world.state(), world.items("ConfigMap")])
+    assert TOKEN not in json.dumps([status, world.state(), world.items("ConfigMap")])
 
 
 def test_a_semver_range_over_ssh_follows_new_tags(world):
@@ -79,15 +77,15 @@ def test_an_unsigned_commit_is_refused_and_the_last_good_one_stays_enforced(worl
     assert eventually(lambda: world.get("ConfigMap", "settings"))["data"] == {"key": "signed"}
 
 
-def test_a_webhook_polls_at_once_and_one_poll_serves_every_app(world, monkeypatch):
-    monkeypatch.setenv("GITSYNC_WEBHOOK_SECRET", "shared with the forge")
+def test_a_webhook_polls_at_once_and_one_poll_serves_every_app(world):
     server = world.enter_context(http_server(world.folder))
     world.repo.git(
         "branch", "stable", world.repo.commit({f"{n}/a.yaml": as_yaml(config_map(n)) for n in "abc"})
     )
     refs = {"a": None, "b": "main", "c": "stable"}
     daemon = world.daemon(
-        *(world.app(repo=server.url("repo"), name=n, path=n, ref=refs[n], interval="1h") for n in "abc")
+        *(world.app(repo=server.url("repo"), name=n, path=n, ref=refs[n], interval="1h") for n in "abc"),
+        env={"GITSYNC_WEBHOOK_SECRET": "shared with the forge"},
     )
     polled = {name: daemon.reaches(name, sync="Synced")["polledAt"] for name in "abc"}
     eventually(lambda: all('\\"lineage\\": [\\"' in json.dumps(item) for item in statuses(world, 3)))

@@ -10,7 +10,6 @@ import yaml
 from gitsync.sandbox.control_plane import ControlPlane
 from tests.deploy.test_manual import kubectl_as_in
 from tests.e2e.test_rollback import history, release, running
-from tests.render.test_sops import ONLY_DATA, Key
 from tests.support.manifests import (
     account,
     annotated,
@@ -24,6 +23,7 @@ from tests.support.manifests import (
     service,
 )
 from tests.support.proxy import Refusal
+from tests.support.sops import ONLY_DATA, Key
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
 
@@ -37,7 +37,7 @@ def become_healthy(daemon, sha):
 def forget_all_but_head(world):
     world.repo.git("reflog", "expire", "--expire=now", "--all")
     world.repo.git("gc", "--quiet", "--prune=now")
-    shutil.rmtree(world.settings.cache_dir)
+    shutil.rmtree(world.cache_dir)
 
 
 def test_a_rollback_and_the_revert_that_ends_it_remove_only_what_the_release_created(world):
@@ -234,16 +234,22 @@ def test_data_that_was_restored_first_does_not_pass_for_an_installed_app(world, 
         metadata = {key: body["metadata"][key] for key in ("name", "labels", "annotations")}
         world.request("POST", world.path(body["kind"]), {"metadata": metadata, "spec": body["spec"]})
     world.sync(timeout=30)
-    assert [change.ref.name for change in world.changes if change.ref.kind == "Job"] == ["install", "seed"]
+    assert [change.name for change in world.changes if change.kind == "Job"] == ["install", "seed"]
 
 
 def test_a_restored_status_does_not_vouch_for_a_dependency(world, empty_plane):
     world.repo.commit({"db/all.yaml": as_yaml(service("db")), "web/all.yaml": as_yaml(service())})
-    db, web = {"name": "db", "path": "db", "wait": True, "timeout": 30}, {"path": "web", "dependsOn": ["db"]}
-    assert [world.sync(**keys).sync for keys in (db, web)] == ["Synced"] * 2
+
+    def db():
+        return world.sync(name="db", path="db", wait=True, timeout=30).sync
+
+    def web():
+        return world.sync(world.app(name="db", path="db"), path="web", dependsOn=["db"]).sync
+
+    assert [db(), web()] == ["Synced"] * 2
     back_up(world)
     restore(world, empty_plane)
-    assert [world.sync(**keys).sync for keys in (web, db, web)] == ["Syncing", "Synced", "Synced"]
+    assert [web(), db(), web()] == ["Syncing", "Synced", "Synced"]
 
 
 def test_the_restored_record_of_an_orphan_does_not_vouch_for_a_job(world, empty_plane):
@@ -251,7 +257,7 @@ def test_the_restored_record_of_an_orphan_does_not_vouch_for_a_job(world, empty_
     back_up(world)
     restore(world, empty_plane)
     world.sync()
-    assert [change.ref.kind for change in world.changes] == ["Namespace", "Job"]
+    assert [change.kind for change in world.changes] == ["Namespace", "Job"]
 
 
 def test_a_restored_record_is_not_forgotten_while_its_objects_cannot_be_read(world, empty_plane):

@@ -1,20 +1,19 @@
 """Replicas share apps, take over from each other, and never both write one app."""
 
 import json
+import os
+import shutil
 import signal
 import threading
 import time
 
 import pytest
 
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.connection import Connection
-from gitsync.model.problems import Failure
-from gitsync.store.status_part import claim
-from gitsync.store.store import State
-from tests.support.manifests import config_map, deployment, mounted
+from tests.support.daemons import WITH_TOKEN, DaemonProcess
+from tests.support.manifests import config_map, deployment, mounted, with_metadata
 from tests.support.proxy import Proxy, Refusal
-from tests.support.replicas import Replica, shared_evenly
+from tests.support.replicas import shared_evenly
+from tests.support.replies import CommandFailed
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
 
@@ -30,6 +29,10 @@ def values(world):
     return [item["data"]["key"] for item in world.items("ConfigMap") if item["metadata"]["name"] in APPS]
 
 
+def updated_by(replica):
+    return sorted(entry["app"] for entry in replica.log() if entry.get("action") == "updated")
+
+
 def leases(world):
     return world.names("Lease", world.state_namespace)
 
@@ -39,15 +42,15 @@ def test_three_replicas_share_thirty_apps_and_take_over_from_each_other(world):
     world.create_namespace()
     flags = "--repo", world.repo.url, "--path=apps/*", "--name={dir}", "--namespace", world.namespace
     first, second, third = replicas = [
-        Replica(world, *flags, f"--lease-duration={LEASE_SECONDS}s") for _ in range(3)
+        DaemonProcess(world, *flags, "--interval=1h", f"--lease-duration={LEASE_SECONDS}s") for _ in range(3)
     ]
     shares = shared_evenly(replicas, 30, health="Healthy")
 
     # A webhook at one reaches all, and each app is written by its holder alone.
     sha, mark = commit_all(world, "second"), world.mark()
-    first.webhook()
+    first.poll()
     shared_evenly(replicas, 30, revision=sha)
-    assert [sorted(replica.logged("updated")) for replica in replicas] == [sorted(share) for share in shares]
+    assert [updated_by(replica) for replica in replicas] == [sorted(share) for share in shares]
     assert sorted(name for _, _, name in world.writes(mark)) == sorted(APPS)
 
     started, mark = time.monotonic(), world.mark()
@@ -59,8 +62,9 @@ def test_three_replicas_share_thirty_apps_and_take_over_from_each_other(world):
     assert renewals() <= 3 * (1 + (time.monotonic() - started) / (LEASE_SECONDS / 3))
 
     first.process.kill()
+    first.process.wait()
     sha = commit_all(world, "third")
-    second.webhook()
+    second.poll()
     taken_over = shared_evenly([second, third], 30, revision=sha)
     assert (shares[1] <= taken_over[0], shares[2] <= taken_over[1]) == (True, True)
 
@@ -75,7 +79,8 @@ def test_a_replica_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes(w
     world.commit(config_map(key="first"))
     proxy = world.enter_context(Proxy(world.plane))
     kubeconfig = world.plane.kubeconfig_for("gitsync", server=proxy.url)
-    sleeper = Replica(world, *world.source_flags(), "--lease-duration=2s", kubeconfig=kubeconfig)
+    sleeper = world.daemon(settings={"lease_duration": 2, "kubeconfig": kubeconfig})
+    world.callback(sleeper.process.send_signal, signal.SIGCONT)
     shared_evenly([sleeper], 1)
     is_frozen = threading.Event()
 
@@ -86,7 +91,7 @@ def test_a_replica_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes(w
 
     proxy.interfere = freeze_just_before_its_write
     world.commit(config_map(key="outdated"))
-    sleeper.webhook()
+    sleeper.poll()
     assert is_frozen.wait(45)
     latest = world.commit(config_map(key="latest"))
     other = world.daemon()
@@ -100,7 +105,7 @@ def test_a_replica_that_was_frozen_past_its_lease_writes_nothing_when_it_wakes(w
 
 def test_a_daemon_that_cannot_renew_stops_writing_and_carries_on_once_it_can(world):
     proxy = world.behind_proxy()
-    daemon = world.daemon(settings={"lease_duration": 2, "probe_interval": 0.2})
+    daemon = world.daemon(settings={"lease_duration": 2})
     replica = daemon.deploy(config_map())["replica"]
     proxy.interfere = lambda request: Refusal(503) if "/leases/" in request.path else None
     eventually(lambda: "our Lease is not renewed" in daemon.http.get("/readyz").text)
@@ -116,7 +121,7 @@ def test_any_replica_shows_an_app_and_passes_on_a_sync(world):
     holder.deploy(
         deployment(config="settings"), config_map(), deployment("bad", "web:missing"), health="Degraded"
     )
-    other = world.daemon()
+    other = world.daemon(env=WITH_TOKEN)
 
     def shown(daemon):
         status, keys = (
@@ -137,7 +142,7 @@ def test_any_replica_shows_an_app_and_passes_on_a_sync(world):
     assert other.http.get(f"/api/v1/apps/{world.name}/history").json()["history"][0]["outcome"] == "Synced"
 
     sha = world.commit(deployment(config="settings"), config_map(), deployment("bad"))
-    other.daemon.sync_now(world.name)
+    other.sync_now()
     other.reaches(revision=sha, health="Healthy", replica=holder.status()["replica"])
 
 
@@ -145,7 +150,7 @@ def test_sync_and_uninstall_refuse_an_app_that_a_live_daemon_holds(world):
     daemon = world.daemon(settings={"lease_duration": 3})
     replica = daemon.deploy(config_map())["replica"]
     world.commit(config_map(key="next"))
-    with pytest.raises(Failure, match=f"the daemon {replica} holds {world.name}"):
+    with pytest.raises(CommandFailed, match=f"the daemon {replica} holds {world.name}"):
         world.sync()
     assert f"the daemon {replica} holds" in world.cli("uninstall", world.name, "--yes").stderr
     assert world.get("ConfigMap", "settings")["data"] == {"key": "value"}
@@ -172,29 +177,39 @@ def posted(world, app):
     return json.loads(part["data"]["content"]) if part else {}
 
 
+def git_that_answers_late(folder):
+    """Returns a PATH whose git, while the file `hold` exists, holds back what ls-remote has found."""
+    folder.mkdir()
+    (folder / "git").write_text(
+        f"""#!/bin/sh
+case " $* " in *" ls-remote "*) ;; *) exec {shutil.which("git")} "$@" ;; esac
+answer=$({shutil.which("git")} "$@") || exit
+while [ -e {folder}/hold ]; do : >{folder}/holding; sleep 0.05; done
+printf '%s\\n' "$answer"
+"""
+    )
+    (folder / "git").chmod(0o700)
+    return f"{folder}{os.pathsep}{os.environ['PATH']}"
+
+
 def test_an_app_that_moves_during_a_slow_poll_does_not_get_that_polls_older_commit(world):
     commit_apps(world)
-    old, new = (world.daemon(*two_apps(world)) for _ in range(2))
+    slow = world.folder / "slow"
+    old = world.daemon(*two_apps(world), env=WITH_TOKEN)
+    new = world.daemon(*two_apps(world), env=WITH_TOKEN | {"PATH": git_that_answers_late(slow)})
     shared_evenly([old, new], 2)
-    (moving,), (poller,) = old.held(), new.daemon._pollers.by_address.values()
-    resolve, is_asked, may_answer = poller.repository.resolve_all, threading.Event(), threading.Event()
-
-    def answer_late(refs):
-        answer = resolve(refs)
-        is_asked.set()
-        may_answer.wait(90)
-        return answer
-
-    poller.repository.resolve_all = answer_late
-    poller.job.request()
-    assert is_asked.wait(45)
+    (moving,), (staying,) = old.held(), new.held()
+    (slow / "hold").touch()
+    world.callback((slow / "hold").unlink, missing_ok=True)
+    new.sync_now(staying)
+    eventually((slow / "holding").exists)
     sha = commit_apps(world, **{moving: ["added"]})
-    old.daemon.sync_now(moving)
+    old.sync_now(moving)
     old.reaches(moving, revision=sha, sync="Synced")
     uid = world.uid("ConfigMap", "added")
     old.close()
-    eventually(lambda: moving in new.daemon._fleet.members)
-    may_answer.set()
+    eventually(lambda: f"the record of {moving} is not loaded" in new.http.get("/readyz").text)
+    (slow / "hold").unlink()
     assert (new.reaches(moving, sync="Synced")["revision"], world.uid("ConfigMap", "added")) == (sha, uid)
 
 
@@ -206,7 +221,7 @@ def test_a_damaged_or_restored_status_part_holds_up_no_other_app_and_is_mended(w
         "data": {"format": "1", "content": "{"},
     }
     world.create(damaged, namespace=world.state_namespace)
-    daemon = world.daemon(*two_apps(world), settings={"probe_interval": 0.2})
+    daemon = world.daemon(*two_apps(world))
     replica = daemon.reaches("b", sync="Synced")["replica"]
     assert "damaged" in daemon.reaches("a", sync="Failed")["errors"][0]["message"]
     eventually(lambda: daemon.http.get("/readyz").status_code == 200)
@@ -228,7 +243,7 @@ def test_a_replica_that_is_cut_off_does_not_pass_old_status_for_current(world):
     world.commit(config_map())
     world.daemon().reaches(sync="Synced")
     proxy = world.behind_proxy()
-    other = world.daemon(settings={"probe_interval": 0.2})
+    other = world.daemon()
     other.reaches(sync="Synced", health="Healthy")
     proxy.close()
     assert "cannot reach" in other.reaches(sync="Failed", health="Unknown")["errors"][0]["message"]
@@ -236,7 +251,8 @@ def test_a_replica_that_is_cut_off_does_not_pass_old_status_for_current(world):
 
 def test_a_dependency_that_is_held_but_has_not_reported_is_waited_for(world):
     commit_apps(world)
-    state = State(Cluster(Connection.open(world.kubeconfig)), world.state_namespace)
-    claim(state, "a", "starting", lambda identity: False)
-    status = world.sync(name="b", path="b", dependsOn=["a"])
+    claim = config_map("gitsync.a.status", format="1", content=json.dumps({"holder": "starting"}))
+    labels = {"gitsync.io/record": "a", "gitsync.io/record-part": "status"}
+    world.create(with_metadata(claim, labels=labels), namespace=world.state_namespace)
+    status = world.sync(world.app(name="a", path="a"), name="b", path="b", dependsOn=["a"])
     assert (status.message, status.errors) == ("waiting for the app a, which has never synced", [])

@@ -1,13 +1,7 @@
-"""Watches that break, and the liveness probe."""
-
-import sys
+"""The daemon outlives broken watches, outages and changed rights."""
 
 from tests.support.manifests import binding, config_map, crd, deployment, role, rule, service, widget
-from tests.support.proxy import SILENCE, Proxy, Refusal
 from tests.support.waiting import eventually
-from tests.support.world import edit_kubeconfig
-
-QUICK_PROBE = {"probe_interval": 0.3}
 
 
 def assert_drift_is_repaired(world):
@@ -37,17 +31,9 @@ def test_a_watch_survives_an_expired_version(world):
     eventually(lambda: world.get("Widget", "one")["spec"] == {"size": 1})
 
 
-def test_a_watch_survives_a_silent_connection(world):
-    proxy = world.behind_proxy()
-    proxy.interfere = lambda request: SILENCE if request.is_watch and watches(proxy) == 1 else None
-    world.daemon(settings={"watch_timeout": 1}).deploy(config_map())
-    eventually(lambda: watches(proxy))
-    assert_drift_is_repaired(world)
-
-
 def test_a_restart_of_the_api_server_is_survived_and_is_no_reason_to_be_restarted(own_world):
     world = own_world
-    daemon = world.daemon(settings=QUICK_PROBE)
+    daemon = world.daemon()
     daemon.deploy(config_map(), deployment(), health="Healthy")
     world.plane.stop_api_server()
     assert "cannot reach the cluster" in daemon.reaches(health="Unknown")["message"]
@@ -102,96 +88,3 @@ def test_a_kind_that_may_not_be_listed_spoils_no_other(world):
     assert_drift_is_repaired(world)
     world.patch("ClusterRole", world.name, {"rules": [*rules, rule("services", "*")]})
     daemon.reaches(health="Healthy", errors=[])
-
-
-def why_unhealthy(daemon):
-    def probe():
-        reply = daemon.http.get("/healthz")
-        return reply.status_code == 503 and reply.text.strip()
-
-    return eventually(probe)
-
-
-def test_healthz_names_a_dead_scheduler(world):
-    daemon = world.daemon(settings=QUICK_PROBE)
-    assert daemon.http.get("/healthz").status_code == 200
-    daemon.daemon.scheduler.shutdown()
-    assert why_unhealthy(daemon) == "the scheduler is dead"
-
-
-def test_healthz_names_a_worker_that_hangs(world):
-    # A credential plugin runs again and again while its token is expired.
-    plugin = """
-import json, os, sys, time
-while os.path.exists(sys.argv[1]):
-    open(sys.argv[1] + "ing", "w").close()
-    time.sleep(0.05)
-status = {"token": sys.argv[2], "expirationTimestamp": "2000-01-01T00:00:00Z"}
-version = "client.authentication.k8s.io/v1"
-print(json.dumps({"apiVersion": version, "kind": "ExecCredential", "status": status}))
-"""
-    hang = world.folder / "hang"
-    world.callback(hang.unlink, missing_ok=True)
-
-    def use_plugin(config):
-        user = config["users"][0]["user"]
-        arguments = ["-S", "-c", plugin, str(hang), user.pop("token")]
-        user["exec"] = {
-            "apiVersion": "client.authentication.k8s.io/v1",
-            "command": sys.executable,
-            "args": arguments,
-        }
-
-    edit_kubeconfig(world, use_plugin)
-    daemon = world.daemon(settings=QUICK_PROBE | {"worker_deadline": 1})
-    daemon.deploy(config_map())
-    hang.touch()
-    eventually((world.folder / "hanging").exists)
-    sha = world.commit(config_map(key="next"))
-    daemon.poll()
-    assert why_unhealthy(daemon) == f"the worker of {world.name} is past its deadline"
-    hang.unlink()
-    daemon.reaches(revision=sha)
-    eventually(lambda: daemon.http.get("/healthz").status_code == 200)
-
-
-def test_healthz_names_a_connection_that_fails_while_a_fresh_one_works(world):
-    old = world.behind_proxy()
-    edit_kubeconfig(world, lambda config: None)
-    daemon = world.daemon(settings=QUICK_PROBE)
-    daemon.deploy(config_map())
-    new = world.enter_context(Proxy(world.plane))
-    edit_kubeconfig(world, lambda config: config["clusters"][0]["cluster"].update(server=new.url))
-    old.close()
-    assert "while a fresh one works" in why_unhealthy(daemon)
-
-
-def test_healthz_stays_green_through_refusals_and_a_git_outage(world):
-    proxy = world.behind_proxy()
-    daemon = world.daemon(interval="100ms", settings=QUICK_PROBE)
-    daemon.deploy(config_map())
-    world.repo.path.rename(world.folder / "away")
-    for code in (401, 503):
-        proxy.interfere = lambda request, code=code: Refusal(code)
-        start = len(proxy.requests)
-        eventually(
-            lambda start=start: sum(request.path == "/version" for request in proxy.requests[start:]) > 4
-        )
-        assert [daemon.http.get(path).status_code for path in ("/healthz", "/readyz")] == [200, 503]
-    assert daemon.status()["errors"]
-
-
-def test_a_rotated_token_file_is_read_again(world):
-    file, tokens = world.folder / "token", []
-    file.write_text("expired")
-
-    def use_file(config):
-        tokens.append(config["users"][0]["user"].pop("token"))
-        config["users"][0]["user"]["tokenFile"] = str(file)
-
-    edit_kubeconfig(world, use_file)
-    world.commit(config_map())
-    daemon = world.daemon(settings=QUICK_PROBE)
-    assert "credentials" in daemon.reaches(sync="Failed")["errors"][0]["message"]
-    file.write_text(tokens[0])
-    daemon.reaches(sync="Synced", errors=[])

@@ -1,7 +1,6 @@
 """An installation that is confined to namespaces, and an app that is confined to an account."""
 
-import logging
-
+from tests.support.daemons import WITH_TOKEN
 from tests.support.manifests import (
     account,
     binding,
@@ -33,11 +32,11 @@ def repairs_drift(world, name="settings", namespace=None):
     eventually(lambda: world.get("ConfigMap", name, namespace)["data"]["key"] != "drifted")
 
 
-def test_with_a_scope_and_only_roles_no_request_is_refused(world, caplog):
+def test_with_a_scope_and_only_roles_no_request_is_refused(world):
     second = f"{world.name}-second"
     grant(world, {"kind": "User", "name": "limited"}, world.namespace, second, world.state_namespace)
     world.kubeconfig, mark = world.plane.kubeconfig_for("limited"), world.mark()
-    daemon = world.daemon(settings={"scope": (world.namespace, second), "gc_grace": 0})
+    daemon = world.daemon(settings={"scope": (world.namespace, second), "gc_grace": 0}, env=WITH_TOKEN)
     many = [with_metadata(config_map(f"c{n}"), namespace=(world.namespace, second)[n % 2]) for n in range(12)]
     web = deployment(config="settings", revisionHistoryLimit=0)
     daemon.deploy(*many, web, config_map(), service(), job(), role("own"), health="Healthy")
@@ -47,15 +46,14 @@ def test_with_a_scope_and_only_roles_no_request_is_refused(world, caplog):
     assert (world.names("Service"), world.names("Role")) == (set(), {"tenant"})
 
     outsiders = [with_metadata(secret(), namespace="default"), namespace(second)]
-    with caplog.at_level(logging.ERROR):
-        errors = daemon.deploy(*many, web, config_map(key="next"), *outsiders, sync="Failed")["errors"]
-        daemon.daemon.sync_now(world.name)
-        repairs_drift(world)
+    errors = daemon.deploy(*many, web, config_map(key="next"), *outsiders, sync="Failed")["errors"]
+    daemon.sync_now()
+    repairs_drift(world)
     assert [error["message"].partition(",")[0] for error in errors] == [
         "it is cluster-wide",
         "it is outside --scope",
     ]
-    assert [sum(error["object"] in line for line in caplog.messages) for error in errors] == [1, 1]
+    assert [sum(error["object"] in line for line in daemon.messages()) for error in errors] == [1, 1]
     world.create(with_metadata(config_map("theirs"), annotations={"gitsync.io/owner": "elsewhere/app"}))
     assert (
         "may not read"

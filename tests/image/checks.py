@@ -12,12 +12,13 @@ import pytest
 from gitsync.sandbox.programs import RENDER_TOOLS
 from tests.deploy.installation import WHOLE_CLUSTER, Client, Installation
 from tests.image import buildah
-from tests.render.test_sops import ONLY_DATA, Key
 from tests.sources.test_verify import keyring  # noqa: F401
+from tests.support.daemons import listening_url
 from tests.support.git_servers import http_server, ssh_server
 from tests.support.manifests import config_map, secret
+from tests.support.sops import ONLY_DATA, Key
 from tests.support.waiting import eventually
-from tests.support.world import as_yaml, listening_url
+from tests.support.world import as_yaml
 
 SECRETS = "/etc/gitsync/secrets"
 ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount"

@@ -5,8 +5,8 @@ import pytest
 
 from gitsync.sandbox.programs import ensure_render_tools
 from tests.cli.conftest import gitsync  # noqa: F401
-from tests.render.test_sops import Key
 from tests.support.chart_servers import web_server
+from tests.support.sops import Key
 
 
 @pytest.fixture
@@ -18,6 +18,7 @@ def tools(monkeypatch, tmp_path):
     scratch = tmp_path / "scratch"
     scratch.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    monkeypatch.setenv("TMPDIR", str(scratch))
     yield
     assert list(scratch.iterdir()) == []
 

@@ -10,9 +10,9 @@ from gitsync.config import Settings
 from gitsync.diff.preview import preview
 from gitsync.model.redact import REDACTOR
 from tests.diff.helpers import diff_of, everything_shown, fields
-from tests.render.test_sops import ONLY_DATA
 from tests.render.trees import app, build, chart_yaml, config_map, refusal
 from tests.support import manifests as m
+from tests.support.sops import ONLY_DATA
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
 
@@ -101,7 +101,7 @@ def test_diff_and_the_servers_error_mask_a_transformed_value(key, world):
     assert not PARTS.search(everything_shown(diff))
     status = world.sync()
     assert 'Invalid value: "***"' in status.errors[0].message
-    assert not PARTS.search(status.model_dump_json() + world.state())
+    assert not PARTS.search(json.dumps(status) + world.state())
 
 
 @pytest.mark.parametrize("condition", ["true", 'hasPrefix "Zx" .Values.pw'])
@@ -201,7 +201,7 @@ def test_messages_keep_a_name_that_is_also_a_decrypted_value(key, world):
     message = eventually(lambda: "pull" in (text := daemon.status()["healthMessage"]) and text)
     assert "Pod podinfo-" in message
     assert "registry.example.com/podinfo:missing" in message
-    assert REDACTOR.text("podinfo has hunter2-long") == "podinfo has ***"
+    assert daemon.masked("podinfo has hunter2-long") == "podinfo has ***"
 
 
 def test_only_the_encrypted_place_of_a_value_is_masked(key, world, gitsync):
@@ -230,5 +230,5 @@ def test_variable_from_a_secret_does_not_count_as_unencrypted_text(key, world):
     world.repo.commit({"db.yaml": key.encrypt(encrypted, ONLY_DATA), "web.yaml": plain})
     keys = {"varsFrom": [{"secret": "vars"}], "vars": {"USER": "app"}}
     assert not re.search("hunter2|pin=271", everything_shown(diff_of(world, **keys)))
-    assert world.sync(timeout=30, **keys).sync == "Synced"
-    assert REDACTOR.text("it is hunter2-long") == "it is ***"
+    (daemon := world.daemon(**keys)).reaches(sync="Synced")
+    assert daemon.masked("it is hunter2-long") == "it is ***"

@@ -1,42 +1,17 @@
 import base64
 import json
-import os
 import re
-import subprocess
 
 import pytest
 
 from gitsync.model.redact import REDACTOR
 from gitsync.render.context import Context
 from tests.render.trees import MemoryTree, bodies, build, chart_yaml, config_map, places, refusal, renderer
-
-ONLY_DATA = "--encrypted-regex=^(data|stringData)$"
+from tests.support.sops import ONLY_DATA, Key
 
 
 def secret(name="db", password="hunter2-long"):
     return f"apiVersion: v1\nkind: Secret\nmetadata:\n  name: {name}\nstringData:\n  password: {password}\n"
-
-
-class Key:
-    def __init__(self, file):
-        subprocess.run(["age-keygen", "-o", file], check=True, capture_output=True)
-        self.file = file
-        self.recipient = re.search(r"age1\w+", file.read_text())[0]
-
-    def encrypt(self, content, *flags, kind="yaml"):
-        plain = self.file.with_suffix(".plain")
-        plain.write_bytes(content.encode() if isinstance(content, str) else content)
-        types = f"--input-type={kind}", f"--output-type={kind}"
-        command = [
-            "sops",
-            f"--config={os.devnull}",
-            "--encrypt",
-            f"--age={self.recipient}",
-            *types,
-            *flags,
-            plain,
-        ]
-        return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
 def test_manifests_are_decrypted_and_their_values_are_known_to_the_redactor(key):

@@ -1,7 +1,6 @@
 """A tool's error never quotes what goes into a Secret, even where Git holds that unencrypted."""
 
 import json
-import logging
 
 import pytest
 
@@ -63,14 +62,13 @@ CASES = {
 }
 
 
-def test_malformed_literal_reaches_no_status_log_event_or_record(world, caplog):
-    caplog.set_level(logging.INFO)
+def test_malformed_literal_reaches_no_status_log_event_or_record(world):
     sha = world.repo.commit({"kustomization.yaml": MALFORMED})
     daemon = world.daemon()
     (error,) = (status := daemon.follow(sha, sync="Failed"))["errors"]
     eventually(lambda: world.events("Failed"))
     daemon.close()
-    assert "hunter" not in json.dumps(status) + caplog.text + world.state()
+    assert "hunter" not in json.dumps(status) + daemon.process.log.read_text() + world.state()
     assert (error["file"], error["line"], "KEY=VALUE" in error["fix"]) == ("kustomization.yaml", 5, True)
 
 

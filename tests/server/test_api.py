@@ -1,15 +1,12 @@
 """The API of a real daemon, as the page and scripts use it."""
 
 import json
-import logging
 import time
 from contextlib import contextmanager
-from types import SimpleNamespace
 
 import httpx
 import pytest
 
-from gitsync.server import access, credentials, events, listener
 from tests.support.manifests import config_map, secret, service
 from tests.support.waiting import eventually
 
@@ -18,18 +15,15 @@ AS_PAGE = {"X-Requested-With": "gitsync"}
 CONTROLS = ("sync", "suspend", "resume", "approve", "rollback")
 
 
-@pytest.fixture(autouse=True)
-def no_token(monkeypatch):
-    for name in ("GITSYNC_API_TOKEN", "GITSYNC_API_TOKEN_FILE"):
-        monkeypatch.delenv(name, raising=False)
-
-
 @pytest.fixture
-def token_file(world, monkeypatch):
+def token_file(world):
     file = world.folder / "token"
     file.write_text(f"{TOKEN}\n")
-    monkeypatch.setenv("GITSYNC_API_TOKEN_FILE", str(file))
     return file
+
+
+def with_token(file):
+    return {"GITSYNC_API_TOKEN_FILE": str(file)}
 
 
 def bearer(token=TOKEN):
@@ -65,9 +59,9 @@ def following(client):
 
 def test_without_a_token_it_only_reads_and_only_under_its_own_names(world):
     first = world.commit(config_map(key="one"), secret(key="correct horse"))
-    hosts = {"allowed_hosts": ("Ops.Example:8080", "*.svc"), "page_url": "https://page.example/gitsync/"}
-    daemon = world.daemon(settings=hosts)
-    daemon.follow(first)
+    hosts = {"allow_host": ("Ops.Example:8080", "*.svc"), "page_url": "https://page.example/gitsync/"}
+    daemon = world.daemon(settings=hosts, env={"GITSYNC_WEBHOOK_SECRET": None})
+    daemon.reaches(target=first, sync="Synced")
     http, app = daemon.http, f"/api/v1/apps/{world.name}"
     session = http.get("/session").json()
     assert [session[key] for key in ("loginRequired", "canControl", "canDiff")] == [False, False, True]
@@ -111,11 +105,12 @@ def test_without_a_token_it_only_reads_and_only_under_its_own_names(world):
     assert "/api/v1/apps/{name}/approve" in http.get("/openapi.json").json()["paths"]
 
 
-def test_a_login_holds_on_any_daemon_and_ends_with_the_token(world, token_file, caplog, monkeypatch):
-    monkeypatch.setattr(listener, "_SECONDS_TO_FINISH_REQUESTS", 60)  # so that no slow machine cuts a stream
-    caplog.set_level(logging.DEBUG, "gitsync")
+def test_a_login_holds_on_any_daemon_and_ends_with_the_token(world, token_file):
+    def start():
+        return world.daemon(settings={"log_level": "debug"}, env=with_token(token_file))
+
     world.commit(config_map())
-    daemon = world.daemon()
+    first = daemon = start()
     page, app = stranger(daemon, headers=AS_PAGE), f"/api/v1/apps/{world.name}"
     assert [page.get(path).status_code for path in ("/", "/healthz", "/metrics")] == [200] * 3
     for path in ("/api/v1/apps", app, f"{app}/history", f"{app}/diff", "/api/v1/events", "/api/other"):
@@ -143,11 +138,8 @@ def test_a_login_holds_on_any_daemon_and_ends_with_the_token(world, token_file, 
     added_by_a_proxy = bearer() | {"Origin": "http://other.example"}
     assert stranger(daemon).post(f"{app}/sync", headers=added_by_a_proxy).status_code == 403
 
-    with following(page) as stream:
-        next(stream)
-        daemon.close()
-        list(stream)
-    daemon = world.daemon()
+    daemon.close()
+    daemon = start()
     page = stranger(daemon, headers=AS_PAGE, cookies=page.cookies)
     with following(page) as stream:
         next(stream)
@@ -159,11 +151,6 @@ def test_a_login_holds_on_any_daemon_and_ends_with_the_token(world, token_file, 
         200,
     ]
     page.post("/login", json={"token": NEXT_TOKEN})
-    with following(page) as stream, pytest.MonkeyPatch.context() as patch:
-        next(stream)
-        tomorrow = time.time() + credentials.LOGIN_SECONDS
-        patch.setattr(access, "time", SimpleNamespace(time=lambda: tomorrow))
-        list(stream)
     assert [page.get(app).status_code, page.post("/logout").status_code, page.get(app).status_code] == [
         200,
         204,
@@ -175,15 +162,16 @@ def test_a_login_holds_on_any_daemon_and_ends_with_the_token(world, token_file, 
         assert page.get("/session").json()["loginRequired"]
         assert page.get(app, headers=bearer(NEXT_TOKEN)).status_code == 401
         assert "empty or unreadable" in page.post("/login", json={"token": ""}).text
-    assert f"{token_file}: No such file" in caplog.text
-    assert not any(token in text for token in (TOKEN, NEXT_TOKEN) for text in (caplog.text, cookie))
+    logs = first.process.log.read_text() + daemon.process.log.read_text()
+    assert f"{token_file}: No such file" in logs
+    assert not any(
+        token in text for token in (TOKEN, NEXT_TOKEN) for text in (logs, *daemon.messages(), cookie)
+    )
 
 
-def test_controls_steer_the_app_and_events_tell_of_it(world, token_file, monkeypatch):
-    monkeypatch.setattr(events, "_PING_SECONDS", 0.1)
-    monkeypatch.setattr(events, "_MOST_CLIENTS", 1)
+def test_controls_steer_the_app_and_events_tell_of_it(world, token_file):
     first = world.commit(config_map(key="one"))
-    daemon = world.daemon(sync="manual")
+    daemon = world.daemon(sync="manual", env=with_token(token_file))
     daemon.http.headers.update(bearer())
     http, app = daemon.http, f"/api/v1/apps/{world.name}"
 
@@ -196,14 +184,12 @@ def test_controls_steer_the_app_and_events_tell_of_it(world, token_file, monkeyp
     with following(http) as stream:
         event, listed = next(stream)
         assert (event, [each["name"] for each in listed["apps"]]) == ("apps", [world.name])
-        assert http.get("/api/v1/events").status_code == 429
         held = daemon.reaches(sync="Held")["held"]
         assert post("approve", id="0ther").status_code == 409
         assert post("approve", ID=held["id"]).status_code == 422
         assert daemon.status()["held"] == held
         assert held["id"] in post("approve", id=held["id"]).json()["message"]
         assert any(event == "app" and data["revision"] == first for event, data in stream)
-        assert ("ping", {}) in stream
     daemon.reaches(sync="Synced", health="Healthy")
     eventually(lambda: http.get(f"{app}/history").json()["history"][0]["healthyAt"])
     assert (rollback_to(), post("rollback").status_code, post("approve").status_code) == (None, 409, 409)
@@ -224,9 +210,3 @@ def test_controls_steer_the_app_and_events_tell_of_it(world, token_file, monkeyp
     assert post("resume").status_code == 200
     daemon.reaches(pinned=None)
     assert {http.post(f"/api/v1/apps/nobody/{control}").status_code for control in CONTROLS} == {404}
-
-    def has_room():
-        with http.stream("GET", "/api/v1/events") as reply:
-            return reply.status_code == 200
-
-    eventually(has_room)

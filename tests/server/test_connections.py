@@ -11,9 +11,10 @@ from starlette.responses import Response, StreamingResponse
 
 from gitsync.server.connections import Deadlines
 from gitsync.server.listener import Listener
+from tests.support.daemons import http_client, listening_url
 from tests.support.manifests import config_map
 from tests.support.waiting import eventually
-from tests.support.world import GITSYNC, http_client, listening_url
+from tests.support.world import GITSYNC
 
 EVENTS = b"GET /api/v1/events HTTP/1.1\r\nHost: localhost\r\n\r\n"
 STALLED = {

@@ -1,10 +1,9 @@
 """A real daemon, heard through a webhook, commit statuses and /metrics."""
 
-import logging
 from functools import partial
 
 from gitsync.signals import dispatcher
-from tests.cli.conftest import gitsync  # noqa: F401
+from tests.controller.in_process import InProcessDaemon
 from tests.support.manifests import config_map
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
@@ -29,7 +28,7 @@ def test_a_bad_commit_and_its_fix_are_each_told_once_across_a_restart(
         )
 
     good = world.commit(config_map(size="1"))
-    with world.daemon(notify=notify) as running:
+    with InProcessDaemon(world, notify=notify) as running:
         has_status(good, "success")
         hook.bodies(1)
         bad = world.repo.commit({"broken.yaml": "kind: [\n"}, "Break <it>")
@@ -53,7 +52,7 @@ def test_a_bad_commit_and_its_fix_are_each_told_once_across_a_restart(
         )
         stuck.released.set()
 
-    running = world.daemon(notify=notify)
+    running = InProcessDaemon(world, notify=notify)
     running.reaches(target=bad, sync="Failed")
     fixed = world.repo.replace({"settings.yaml": as_yaml(config_map(size="2"))})
     running.follow(fixed)
@@ -70,14 +69,13 @@ def test_a_bad_commit_and_its_fix_are_each_told_once_across_a_restart(
     )
 
 
-def test_one_sync_tells_of_every_app_and_warns_of_a_lost_message(world, receiver, gitsync, caplog):  # noqa: F811
-    caplog.set_level(logging.ERROR, "gitsync")  # as in every command but `run`
-    caplog.set_level(logging.NOTSET, "gitsync.signals")
+def test_one_sync_tells_of_every_app_and_warns_of_a_lost_message(world, receiver):
     receiver.answers.append((410, {}, ""))
     world.repo.commit({"broken.yaml": "kind: [\n"})
     defaults = {"repo": world.repo.url, "notify": receiver.config(urlFile=str(receiver.url_file))}
     apps = [{"name": name, "namespace": f"{world.name}-{name}"} for name in ("cart", "shop")]
     (config := world.folder / "apps.yaml").write_text(as_yaml({"defaults": defaults, "apps": apps}))
-    assert gitsync("sync", "--config", config).code == 1
+    done = world.cli("sync", "--config", config)
+    assert done.returncode == 1
     assert sorted(body["app"] for body in receiver.bodies(2)) == ["cart", "shop"]
-    assert "it answered 410" in caplog.text
+    assert "it answered 410" in done.stderr

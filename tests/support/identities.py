@@ -1,27 +1,11 @@
-"""Kubeconfigs and credential plugins to try, and who the API server takes their user to be."""
+"""Kubeconfigs and credential plugins to try."""
 
 import json
 import sys
 
 import yaml
 
-from gitsync.model.problems import Failure
-
 EXEC_API = "client.authentication.k8s.io/v1"
-REVIEW_PATH = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-REVIEW = {"apiVersion": "authentication.k8s.io/v1", "kind": "SelfSubjectReview"}
-
-
-def user_info(cluster):
-    return cluster.request("POST", REVIEW_PATH, body=REVIEW)["status"]["userInfo"]
-
-
-def user_of(cluster):
-    """The user's name, or None where the request fails."""
-    try:
-        return user_info(cluster)["username"]
-    except Failure:
-        return None
 
 
 def token_of(world, user):

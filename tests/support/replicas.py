@@ -1,34 +1,8 @@
-"""Daemons as processes of their own, which a test can kill and freeze."""
+"""Several daemons that share apps."""
 
-import json
 from collections import Counter
 
 from tests.support.waiting import eventually
-from tests.support.world import Served, http_client, listening_url
-
-WEBHOOK_SECRET = "a secret for the tests"
-
-
-class Replica(Served):
-    def __init__(self, world, *flags, kubeconfig=None):
-        env = {"GITSYNC_WEBHOOK_SECRET": WEBHOOK_SECRET, "KUBECONFIG": str(kubeconfig or world.kubeconfig)}
-        self.process = world.spawn("run", "--listen=127.0.0.1:0", "--interval=1h", *flags, env=env)
-        self._world = world
-        self._http = None
-
-    @property
-    def http(self):
-        if self._http is None:
-            self._http = self._world.enter_context(http_client(listening_url(self.process)))
-        return self._http
-
-    def webhook(self):
-        headers = {"X-Gitlab-Token": WEBHOOK_SECRET, "X-Gitlab-Event": "Push Hook"}
-        self.http.post("/webhook", json={}, headers=headers).raise_for_status()
-
-    def logged(self, action):
-        lines = map(json.loads, self.process.log.read_text().split("\n")[:-1])
-        return [line["app"] for line in lines if line.get("action") == action]
 
 
 def shared_evenly(replicas, count, **fields):

@@ -6,24 +6,14 @@ import secrets
 import subprocess
 import sys
 from contextlib import ExitStack
-from dataclasses import replace
-from functools import partial
 
-import httpx
 import yaml
 
-from gitsync.cli.run import serving
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.connection import Connection
-from gitsync.config import AppSpec, Settings
-from gitsync.controller.daemon import Daemon
-from gitsync.controller.once import sync_once
-from gitsync.server.listener import Listener
-from gitsync.sync.siblings import AppDirectory
-from tests.support.forked import run_forked
+from tests.support.daemons import DaemonProcess
+from tests.support.forked import Forked, run_forked
 from tests.support.proxy import Proxy
+from tests.support.replies import only_app, parse_changes
 from tests.support.repo import GitRepo
-from tests.support.waiting import eventually
 
 GITSYNC = (sys.executable, "-m", "gitsync")
 _API_OF = {
@@ -51,6 +41,30 @@ def as_yaml(*objects):
     return yaml.safe_dump_all(objects, sort_keys=False)
 
 
+def write_config(folder, *apps):
+    """Writes a new config file that lists these apps, and returns its path."""
+    file = folder / f"apps-{secrets.token_hex(4)}.yaml"
+    file.write_text(json.dumps({"apps": apps}, default=str, ensure_ascii=False), encoding="utf-8")
+    return file
+
+
+def inherited_environment():
+    return {
+        key: value for key, value in os.environ.items() if not key.startswith(("GITSYNC_", "KUBERNETES_"))
+    }
+
+
+def _as_flags(values):
+    """Turns {name: value} into flags. A number is a duration in seconds, and a tuple repeats the flag."""
+    for name, value in values.items():
+        flag = f"--{name.replace('_', '-')}"
+        if value is True:
+            yield flag
+        elif value is not None and value is not False:
+            for each in value if isinstance(value, tuple) else [value]:
+                yield f"{flag}={each}s" if isinstance(each, int | float) else f"{flag}={each}"
+
+
 class World(ExitStack):
     def __init__(self, plane, folder):
         super().__init__()
@@ -62,8 +76,8 @@ class World(ExitStack):
         self.group = f"{self.name}.example.com"
         self.repo = GitRepo(folder / "repo")
         self.kubeconfig = plane.kubeconfig_for("gitsync")
-        self.settings = Settings(self.state_namespace, folder / "cache")
-        self.changes = []
+        self.cache_dir = folder / "cache"
+        self.changes = []  # the writes that the last `sync` reported
 
     # Git
 
@@ -75,20 +89,24 @@ class World(ExitStack):
     # gitsync
 
     def app(self, **keys):
-        return AppSpec.model_validate(
-            {"repo": self.repo.url, "name": self.name, "namespace": self.namespace} | keys
-        )
+        """Returns an entry for the config file."""
+        return {"repo": self.repo.url, "name": self.name, "namespace": self.namespace} | keys
 
-    def sync(self, *, wait=False, timeout=0, grace=None, **keys):
-        """One sync as a new process would do it, with no retries unless `timeout` allows them."""
-        app, connection = self.app(**keys), Connection.open(self.kubeconfig)
-        settings = self.settings if grace is None else replace(self.settings, gc_grace=grace)
-        self.changes = []
-        options = {"wait": wait, "timeout": timeout, "on_change": self.changes.append, "on_wait": print}
-        try:
-            return sync_once(app, AppDirectory([app], settings), Cluster(connection), **options)
-        finally:
-            connection.close()
+    def config(self, *apps):
+        return write_config(self.folder, *apps)
+
+    def sync(self, *others, wait=False, timeout=0, grace=None, **keys):
+        """Runs `gitsync sync` and returns the app's status. It retries only if `timeout` allows it.
+
+        `others` are apps that the config file also lists. Raises CommandFailed if there is no status.
+        """
+        app = self.app(**keys)
+        flags = {"config": self.config(app, *others), "app": app["name"] if others else None}
+        flags |= {"wait": wait, "timeout": timeout, "gc_grace": grace}
+        done = self.cli("sync", "-o", "json", *_as_flags(flags))
+        print(done.stderr)  # pytest shows it if the test fails
+        self.changes = parse_changes(done.stderr)
+        return only_app(done)
 
     def deploy(self, *objects, **options):
         self.commit(*objects)
@@ -96,40 +114,48 @@ class World(ExitStack):
         assert (status.sync, status.errors) == ("Synced", [])
         return status
 
-    def daemon(self, *apps, settings=None, **keys):
-        """Polls only when asked to, unless `interval` is given."""
-        apps = apps or [self.app(**{"interval": "1h"} | keys)]
-        chosen = replace(self.settings, **settings or {})
-        return self.enter_context(
-            Running(Daemon(apps, chosen, partial(Connection.open, self.kubeconfig)), self)
-        )
+    def daemon(self, *apps, settings=None, env=None, **keys):
+        """Starts `gitsync run`. It polls only when asked to, unless `interval` is given.
 
-    def environment(self):
-        inherited = {
-            key: value for key, value in os.environ.items() if not key.startswith(("GITSYNC_", "KUBERNETES_"))
-        }
-        return inherited | {
+        `settings` are its flags: {"gc_grace": 0} gives --gc-grace=0s.
+        """
+        flags = dict(settings or {})
+        if "config" not in flags:
+            flags["config"] = self.config(*apps or [self.app(**{"interval": "1h"} | keys)])
+        return DaemonProcess(self, *_as_flags(flags), env=env)
+
+    def environment(self, changes=None):
+        """Returns the environment for a command. A change to None removes the variable."""
+        own = {
             "KUBECONFIG": str(self.kubeconfig),
             "GITSYNC_STATE_NAMESPACE": self.state_namespace,
-            "GITSYNC_CACHE_DIR": str(self.settings.cache_dir),
+            "GITSYNC_CACHE_DIR": str(self.cache_dir),
         }
+        merged = inherited_environment() | own | (changes or {})
+        return {key: value for key, value in merged.items() if value is not None}
 
     def source_flags(self):
         return "--repo", self.repo.url, "--name", self.name, "--namespace", self.namespace
 
     def cli(self, *arguments, env=None):
-        done = run_forked([*map(str, arguments)], self.environment() | (env or {}), timeout=120)
-        assert "Traceback" not in done.stderr, done.stderr
-        return done
+        return run_forked(arguments, self.environment(env))
+
+    def fork(self, *arguments, env=None):
+        """Starts a command in the background. Its output goes to the file `process.log`."""
+        log = self.folder / f"{secrets.token_hex(4)}.log"
+        return self._owned(Forked(arguments, self.environment(env), log, log), log)
 
     def spawn(self, *arguments, env=None, program=GITSYNC):
-        """A process whose output goes to the file `process.log`."""
+        """Like `fork`, but starts a new program, which is slower and is how users run gitsync."""
         log = self.folder / f"{secrets.token_hex(4)}.log"
         with log.open("wb") as output:
-            command, environment = [*program, *map(str, arguments)], self.environment() | (env or {})
+            command, environment = [*program, *map(str, arguments)], self.environment(env)
             process = subprocess.Popen(
                 command, env=environment, stdin=subprocess.DEVNULL, stdout=output, stderr=output
             )
+        return self._owned(process, log)
+
+    def _owned(self, process, log):
         process.log = log
         self.callback(process.wait)
         self.callback(process.kill)
@@ -219,62 +245,8 @@ class World(ExitStack):
         ]
 
 
-class Served:
-    """A daemon with an `http` client."""
-
-    def apps(self):
-        return self.http.get("/api/v1/apps").json()["apps"]
-
-    def held(self):
-        """Only an app that it runs itself has been polled by it."""
-        return {app["name"] for app in self.apps() if app["polledAt"]}
-
-
-class Running(Served, ExitStack):
-    """A daemon in this process, seen through its HTTP API."""
-
-    def __init__(self, daemon, world):
-        super().__init__()
-        self.daemon = daemon
-        self.world = world
-        self.url = self.enter_context(serving(daemon, Listener("127.0.0.1", 0)))
-        self.http = self.enter_context(http_client(self.url))
-
-    def status(self, name=None):
-        return self.http.get(f"/api/v1/apps/{name or self.world.name}").raise_for_status().json()
-
-    def object(self, kind, name):
-        return next(item for item in self.status()["objects"] if (item["kind"], item["name"]) == (kind, name))
-
-    def poll(self):
-        self.daemon.poll(lambda url: True)
-
-    def reaches(self, app=None, **fields):
-        def probe():
-            status = self.status(app)
-            assert {key: status[key] for key in fields} == fields, (status["errors"], status["message"])
-            return status
-
-        return eventually(probe)
-
-    def follow(self, sha, sync="Synced", **fields):
-        self.poll()
-        return self.reaches(target=sha, sync=sync, **fields)
-
-    def deploy(self, *objects, **fields):
-        return self.follow(self.world.commit(*objects), **fields)
-
-
 def row(status, kind, name):
     return next(item for item in status.objects if (item.kind, item.name) == (kind, name))
-
-
-def listening_url(process):
-    def probe():
-        assert process.poll() is None, process.log.read_text()
-        return next((line for line in process.log.read_text().splitlines() if "listening on" in line), None)
-
-    return json.loads(eventually(probe))["message"].split()[-1]
 
 
 def edit_kubeconfig(world, edit):
@@ -282,8 +254,3 @@ def edit_kubeconfig(world, edit):
     edit(config)
     world.kubeconfig = world.folder / "kubeconfig"
     world.kubeconfig.write_text(json.dumps(config))
-
-
-def http_client(url):
-    """For plain HTTP, so it need not load certificates."""
-    return httpx.Client(base_url=url, trust_env=False, timeout=30, verify=False)

@@ -11,43 +11,53 @@ import threading
 from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from gitsync.assets import asset_folder
-from gitsync.model.status import AppList, AppSummary, ObjectStatus, PodStatus
 from tests.web.conftest import OFFLINE
 
 ROUNDS = 5
+PAGE = Path(__file__).parents[2] / "web"
+EMPTY_SUMMARY = dict.fromkeys(
+    ("healthMessage", "pinned", "targetCommit", "revisionCommit", "polledAt", "held")
+) | dict.fromkeys(("replica", "replicaUnknown", "recordedAt"))
+EMPTY_ROW = dict.fromkeys(("line", "message", "running", "uses", "pods", "hashedName")) | dict.fromkeys(
+    ("notHashed", "randomFields", "managers", "deletingSince")
+)
 
 
 def summary(number, message=None):
     source = {"repo": "https://git.example.com/a/b", "ref": None, "path": ".", "namespace": f"ns-{number}"}
     state = {"sync": "Synced", "health": "Progressing" if message else "Healthy", "message": message}
     commits = {"target": "a" * 40, "revision": "a" * 40}
-    return AppSummary(name=f"app-{number}", object_count=10_000, errors=[], **source, **state, **commits)
+    rest = {"name": f"app-{number}", "objectCount": 10_000, "errors": [], "suspended": False}
+    return EMPTY_SUMMARY | source | state | commits | rest
 
 
 def objects_of(number):
     name, uses = f"service-{number}", [f"ConfigMap/ns-0/service-{number}-0123456789"]
-    row = partial(ObjectStatus, namespace="ns-0", name=name, file=name, sync="Synced", health="Healthy")
-    pods = [PodStatus(name=f"{name}-{n}", health="Healthy", images=["web:1"], uses=uses) for n in range(2)]
+    row = partial(dict, EMPTY_ROW, namespace="ns-0", name=name, file=name, sync="Synced", health="Healthy")
+    pods = [
+        {"name": f"{name}-{n}", "health": "Healthy", "message": None, "images": ["web:1"], "uses": uses}
+        for n in range(2)
+    ]
     return (
         row(group="", kind="ServiceAccount"),
         row(group="", kind="Service"),
-        row(group="", kind="ConfigMap", hashed_name=f"{name}-0123456789"),
+        row(group="", kind="ConfigMap", hashedName=f"{name}-0123456789"),
         row(group="apps", kind="Deployment", uses=uses, pods=pods, running={"web:1": 2}),
     )
 
 
 class StandIn(ThreadingHTTPServer):
     def __init__(self):
-        super().__init__(("127.0.0.1", 0), partial(Handler, directory=asset_folder("web")))
+        super().__init__(("127.0.0.1", 0), partial(Handler, directory=PAGE))
         self.events = queue.Queue()
-        self.objects = [row.model_dump() for number in range(2500) for row in objects_of(number)]
+        self.objects = [row for number in range(2500) for row in objects_of(number)]
         self.answers = {
             "/session": json.dumps({"loginRequired": False, "canControl": True}),
-            "/api/v1/apps": AppList(apps=map(summary, range(500))).model_dump_json(),
+            "/api/v1/apps": json.dumps({"apps": [*map(summary, range(500))], "errors": []}),
             "/api/v1/apps/app-0/history": json.dumps({"history": [], "rollbackTo": None}),
         }
         self.change("the start")
@@ -55,8 +65,8 @@ class StandIn(ThreadingHTTPServer):
     def change(self, message):
         app = summary(0, message)
         lists = {"objects": self.objects, "kept": [], "oldCopies": [], "skipped": [], "configErrors": []}
-        self.answers["/api/v1/apps/app-0"] = json.dumps(app.model_dump() | lists)
-        self.events.put(("app", app.model_dump_json()))
+        self.answers["/api/v1/apps/app-0"] = json.dumps(app | lists)
+        self.events.put(("app", json.dumps(app)))
 
 
 class Handler(SimpleHTTPRequestHandler):

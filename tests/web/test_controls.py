@@ -10,14 +10,8 @@ TOKEN = "a token for the page"
 
 
 @pytest.fixture
-def start(world, monkeypatch):
-    def start():
-        monkeypatch.setenv("GITSYNC_API_TOKEN", TOKEN)
-        daemon = world.daemon()
-        daemon.http.headers["Authorization"] = f"Bearer {TOKEN}"
-        return daemon
-
-    return start
+def start(world):
+    return lambda: world.daemon(env={"GITSYNC_API_TOKEN": TOKEN})
 
 
 def log_in(page, token=TOKEN):

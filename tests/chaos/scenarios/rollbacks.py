@@ -3,8 +3,8 @@
 import shutil
 
 from tests.chaos.scenarios.moves import EACH_FOLDER, MOVING
-from tests.render.test_sops import ONLY_DATA, Key
 from tests.support.manifests import config_map, deployment, secret, service
+from tests.support.sops import ONLY_DATA, Key
 from tests.support.world import as_yaml
 
 

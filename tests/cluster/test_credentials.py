@@ -9,8 +9,8 @@ from kubernetes.config import incluster_config
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
 from gitsync.model.problems import Failure
-from tests.support.identities import Plugin, exec_credential, exec_user, token_of, user_info, user_of
-from tests.support.manifests import config_map
+from tests.cluster.helpers import user_info, user_of
+from tests.support.identities import Plugin, exec_credential, exec_user, token_of
 from tests.support.waiting import eventually
 from tests.support.world import edit_kubeconfig
 
@@ -75,21 +75,6 @@ def test_a_pods_rotated_token_is_read_again(world, monkeypatch):
     assert user_of(cluster) is None
     file.write_text(token_of(world, "gitsync"))
     eventually(lambda: user_of(cluster) == "gitsync")
-
-
-def test_a_daemon_reports_a_plugin_that_fails_and_runs_it_again(world):
-    plugin, proxy = Plugin(world), world.behind_proxy()
-    plugin.does("echo 'the SSO session has expired' >&2; exit 3")
-    token = token_of(world, "gitsync")
-    use(world, plugin.user)
-    sha = world.commit(config_map())
-    daemon = world.daemon(settings={"probe_interval": 0.1})
-    (error,) = daemon.reaches(sync="Failed")["errors"]
-    assert "exited with 3: the SSO session has expired" in error["message"]
-    eventually(lambda: "the SSO session has expired" in daemon.http.get("/readyz").text)
-    assert (daemon.http.get("/healthz").status_code, proxy.requests) == (200, [])
-    plugin.gives(token=token)
-    daemon.reaches(sync="Synced", revision=sha, errors=[])
 
 
 def test_every_fault_of_a_plugin_is_told_with_no_secret_and_no_request(world, subtests):

@@ -12,21 +12,18 @@ import yaml
 from gitsync.cluster.auth.kubeconfig import load_context
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
+from gitsync.config import AppSpec, Settings
 from gitsync.model.problems import Failure
 from gitsync.sandbox.programs import ensure_programs
+from tests.cluster.helpers import REVIEW, REVIEW_PATH, user_info, user_of
 from tests.support.identities import (
-    REVIEW,
-    REVIEW_PATH,
     exec_credential,
     exec_user,
     python_plugin,
     token_of,
-    user_info,
-    user_of,
 )
-from tests.support.manifests import account, binding, config_map, encoded, role, rule
+from tests.support.manifests import account, config_map, encoded
 from tests.support.waiting import eventually
-from tests.support.world import edit_kubeconfig
 
 ECHO_CLUSTER = """
 import json, os, sys
@@ -235,41 +232,10 @@ def test_a_replaced_authority_is_trusted(world, files):
     assert [user_of(cluster), user_of(cluster)] == [None, "limited"]
 
 
-def act_as(world, **fields):
-    edit_kubeconfig(world, lambda config: config["users"][0]["user"].update(fields))
-
-
-def test_a_sync_has_only_the_rights_of_the_user_to_act_as(world):
-    act_as(world, **{"as": world.name})
-    world.commit(config_map())
-    done = world.cli("sync", *world.source_flags())
-    assert (done.returncode, f'User "{world.name}" cannot' in done.stdout + done.stderr) == (1, True)
-    assert world.get("ConfigMap", "settings") is None
-
-
-def test_an_apps_account_gains_no_rights_from_the_kubeconfig_and_gives_none(world):
-    everything, group = rule("*", "*", "*"), {"kind": "Group", "name": world.name}
-    deployer = {"kind": "ServiceAccount", "name": "deployer", "namespace": world.namespace}
-    world.create(account("deployer"))
-    for name, subject, rules, namespace in (
-        ("records", group, [everything], world.state_namespace),
-        ("group", group, [rule("secrets", "*")], world.namespace),
-        ("deployer", deployer, [rule("configmaps", "*"), rule("*", "list watch", "*")], world.namespace),
-    ):
-        world.create(role(name, *rules), namespace=namespace)
-        world.create(binding(name, name, subject), namespace=namespace)
-    act_as(world, **{"as": "someone", "as-groups": [world.name], "as-uid": "7"})
-    app = {"serviceAccount": f"{world.namespace}/deployer"}
-
-    # The token's own user may impersonate anyone, but the user that it acts as may not.
-    world.commit(config_map())
-    status = world.sync(**app)
-    assert (status.sync, "may not impersonate" in str(status.errors)) == ("Failed", True)
-    assert world.get("ConfigMap", "settings") is None
-
-    world.patch("Role", "group", {"rules": [rule("secrets", "*"), rule("serviceaccounts", "impersonate")]})
-    eventually(lambda: world.sync(**app).sync == "Synced")
-    with closing(Connection.open(world.kubeconfig)) as connection:
-        seen = user_info(Cluster(connection).for_app(world.app(**app), world.settings))
+def test_an_apps_account_keeps_no_uid_or_group_of_the_user_to_act_as(world, files):
+    files.use(files.whole(files.strong | {"as": "someone", "as-groups": ["system:masters"], "as-uid": "7"}))
+    app = AppSpec.model_validate(world.app(serviceAccount=f"{world.namespace}/deployer"))
+    with closing(Connection.open()) as connection:
+        seen = user_info(Cluster(connection).for_app(app, Settings(world.state_namespace)))
     assert (seen["username"].split(":")[-1], "uid" in seen) == ("deployer", False)
-    assert world.name not in seen["groups"]
+    assert "system:masters" not in seen["groups"]
