@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint format bench chaos argo image pins
+.PHONY: demo test lint format docs bench chaos argo image pins
 
 demo: .venv/.demo
 	@exec $(BIN)/gitsync demo
@@ -22,6 +22,10 @@ format: .venv/.dev
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
 
+# Writes the pages that come from the code, and the config file's JSON Schema.
+docs: .venv/.dev
+	$(BIN)/python -m docs.generate
+
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q gitsync
 	$(BIN)/python -m benchmarks $(ARGS)
@@ -29,7 +33,7 @@ bench: .venv/.dev
 chaos: .venv/.dev
 	$(BIN)/python -m tests.chaos $(ARGS)
 
-# Follows docs/migrating.md on the real Argo CD, in a network namespace of its own.
+# Follows docs/guides/migrating.md on the real Argo CD, in a network namespace of its own.
 argo: .venv/.dev
 	$(BIN)/python -m tests.argo $(ARGS)
 

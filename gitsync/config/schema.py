@@ -12,94 +12,194 @@ from gitsync.model.objects import Json
 _DURATION = r"^(([0-9]+(\.[0-9]+)?(ms|s|m|h|d))+|0)$"
 _LABEL = r"^([a-z0-9]|\{dir\})(([-a-z0-9]|\{dir\})*([a-z0-9]|\{dir\}))?$"
 
+# Editors show these, and `make docs` turns them into docs/reference/config.md.
 _DESCRIPTIONS = {
     "ConfigFile": {
-        "apps": "The apps to deploy. Optional beside appsFrom.",
-        "defaults": "Keys for every app. An app's key replaces the default, but vars and labels add up.",
-        "appsFrom": "A list of more apps, kept in Git.",
+        "apps": "The apps to deploy. You can leave this out if you set `appsFrom`.",
+        "defaults": (
+            "Values for every app. An app's own key replaces the default as a whole. The exceptions are "
+            "`vars` and `labels`, which are merged with the default."
+        ),
+        "appsFrom": "The place in Git where gitsync finds a list of more apps.",
     },
     "AppsFrom": {
-        "repo": "The repository that holds the list. Default: the one in defaults.",
-        "ref": "The ref to follow. Default: the one in defaults, or the remote's HEAD.",
-        "path": "A file with apps:, or a folder of such files.",
+        "repo": "The repository that holds the list. If it is not set, gitsync uses `repo` from `defaults`.",
+        "ref": (
+            "The ref to follow. If it is not set, gitsync uses `ref` from `defaults`, or else the "
+            "repository's default branch."
+        ),
+        "path": "A file with an `apps` key, or a folder of such files.",
     },
     "App": {
-        "repo": "A Git URL or a local path. Required, here or in defaults.",
-        "ref": "A branch, tag, commit, refs/... or semver:RANGE. Default: the remote's HEAD.",
-        "path": "A folder or one file in the repository. With a *, as in apps/*, each folder is an app.",
-        "namespace": "For objects that have none; created if needed. May hold {dir}.",
-        "name": "A DNS label, which may hold {dir}. Default: from the repository, path and namespace.",
-        "interval": "How often to poll Git, such as 300ms, 10s or 1h.",
-        "hash": "Give the ConfigMaps and Secrets that Pods use immutable, hashed copies.",
-        "prune": "Delete what leaves Git.",
-        "selfHeal": "Repair drift.",
-        "ignoreFields": "Fields that are set on create, and then left to others.",
-        "sync": "With manual, each commit is held for `gitsync approve`.",
-        "rollback": "With auto, a release that turns Degraded or misses healthTimeout is undone.",
-        "dependsOn": "Apps that must be synced and healthy first. A name may hold {dir}.",
-        "healthTimeout": "How long an object may be Progressing before it is Degraded.",
-        "healthChecks": "CEL expressions that judge the health of a kind.",
-        "serviceAccount": "NAMESPACE/NAME of the account as which the app's objects are read and written.",
-        "auth": "Credentials for the repository. The files are read at each use.",
-        "verify": "Deploy only commits that one of these keys signed.",
-        "include": "Read only the files that match these .gitignore patterns.",
-        "exclude": "Skip the files that match these .gitignore patterns.",
-        "kustomize": "Kustomize options, also applied to plain and Helm output.",
-        "helm": "Helm options.",
-        "labels": "Added to every object.",
-        "vars": "Values for ${NAME} in manifests.",
-        "varsFrom": "Secrets and ConfigMaps that hold variables. A later one wins, and vars wins over all.",
-        "notify": "Who is told what happens to the app: one receiver, or a list.",
+        "repo": "The Git repository, as a URL or a local path. You must set it in the app or in `defaults`.",
+        "ref": (
+            "What to deploy: a branch, a tag, a commit, a full ref such as `refs/heads/main`, or "
+            "`semver:RANGE`. If it is not set, gitsync follows the repository's default branch (its HEAD)."
+        ),
+        "path": (
+            "The folder or the single file to deploy. If the path has a `*`, as in `apps/*`, each matching "
+            "folder becomes an app."
+        ),
+        "namespace": (
+            "The namespace for objects that do not name one. gitsync creates it if it is missing. If `path` "
+            "has a `*`, you can write `{dir}` for the folder's name."
+        ),
+        "name": (
+            "The app's name, which must be a DNS label. If it is not set, gitsync builds it from the "
+            "repository, the path and the namespace. If `path` has a `*`, write `{dir}` for the folder's "
+            "name."
+        ),
+        "interval": "How often gitsync checks Git for a new commit. The minimum is `50ms`.",
+        "hash": (
+            "If true, each ConfigMap and Secret that a workload uses gets an immutable copy with a hash in "
+            "its name. A change to the content then starts new Pods."
+        ),
+        "prune": "If true, gitsync deletes an object from the cluster when you remove it from Git.",
+        "selfHeal": "If true, gitsync undoes changes that others make to the app's objects in the cluster.",
+        "ignoreFields": (
+            "Fields that gitsync sets only when it creates an object. After that, the value in the cluster "
+            "stays."
+        ),
+        "sync": (
+            "With `auto`, gitsync applies each new commit. With `manual`, each release waits until you run "
+            "`gitsync approve`."
+        ),
+        "rollback": (
+            "With `auto`, gitsync rolls back a release that becomes Degraded or is not healthy within "
+            "`healthTimeout`. With `manual`, it rolls back only when you ask."
+        ),
+        "dependsOn": (
+            "The names of apps that must be synced and healthy before this app is synced. If `path` has a "
+            "`*`, you can write `{dir}` for the folder's name."
+        ),
+        "healthTimeout": "How long an object may be Progressing. After this time it counts as Degraded.",
+        "healthChecks": (
+            "Your own health rules for a kind of object, written in the Common Expression Language (CEL)."
+        ),
+        "serviceAccount": (
+            "A ServiceAccount, as `NAMESPACE/NAME`. gitsync reads and writes the app's objects with this "
+            "account's permissions. If it is not set, gitsync uses its own."
+        ),
+        "auth": "The credentials for the repository. gitsync reads the files each time it needs them.",
+        "verify": (
+            "The keys that may sign commits. If this is set, gitsync deploys only commits that one of these "
+            "keys signed."
+        ),
+        "include": (
+            "Patterns in `.gitignore` syntax. If there are any, gitsync reads only the files that match."
+        ),
+        "exclude": "Patterns in `.gitignore` syntax. gitsync does not read the files that match.",
+        "kustomize": (
+            "Kustomize settings. They work like one more overlay, also on plain manifests and on a Helm "
+            "chart."
+        ),
+        "helm": "The Helm chart to render, and its values.",
+        "labels": (
+            "Labels that gitsync adds to every object of the app. Selectors and Pod templates do not change."
+        ),
+        "vars": (
+            "Values for `${NAME}` in the manifests. gitsync replaces variables only if the app has `vars` "
+            "or `varsFrom`."
+        ),
+        "varsFrom": (
+            "Secrets and ConfigMaps whose keys become variables. gitsync reads them at each poll. A later "
+            "entry overrides an earlier one, and `vars` overrides them all."
+        ),
+        "notify": "Where gitsync sends notifications about the app. Give one receiver or a list of them.",
     },
     "Notify": {
-        "type": "A Slack message, a JSON POST, or a GitHub commit status.",
-        "urlFile": "For slack and webhook: a file with the URL. It is read at each use.",
-        "tokenFile": "A file with a Bearer token. Required for github, optional for webhook.",
-        "events": "For slack and webhook: what to send. Default: all but deployed.",
-        "apiUrl": "For github: the address of its API. Default: from the repository's host.",
-        "caFile": "PEM certificates to trust for HTTPS, in place of the system's.",
-        "environment": "A word such as prod, which tells this installation's messages from another's.",
+        "type": (
+            "What to send: `slack` for a Slack message, `webhook` for a POST request with JSON, or `github` "
+            "for a commit status."
+        ),
+        "urlFile": (
+            "A file that holds the URL to send to. The types `slack` and `webhook` require it. gitsync "
+            "reads the file each time it sends."
+        ),
+        "tokenFile": (
+            "A file that holds a Bearer token. The type `github` requires it, and it is optional for "
+            "`webhook`."
+        ),
+        "events": "The events to send. This is only for the types `slack` and `webhook`.",
+        "apiUrl": (
+            "The address of GitHub's API. This is only for the type `github`. If it is not set, gitsync "
+            "derives it from the repository's host."
+        ),
+        "caFile": (
+            "A file of CA certificates in PEM format. gitsync trusts them for HTTPS instead of the system's "
+            "certificates."
+        ),
+        "environment": (
+            "A word such as `prod` that appears in each message. Set it when several clusters deploy an app "
+            "with the same name."
+        ),
     },
     "Auth": {
-        "tokenFile": "A file with an access token for HTTPS.",
-        "username": "The user name for passwordFile or tokenFile.",
-        "passwordFile": "A file with the password of username.",
-        "sshKeyFile": "A private SSH key. Needs knownHostsFile.",
-        "knownHostsFile": "The SSH host keys to trust.",
-        "caFile": "The PEM certificates to trust for HTTPS.",
+        "tokenFile": (
+            "A file that holds an access token for HTTPS. Set only one of `tokenFile`, `passwordFile` and "
+            "`sshKeyFile`."
+        ),
+        "username": "The user name. It is required with `passwordFile`, and optional with `tokenFile`.",
+        "passwordFile": "A file that holds the password for `username`.",
+        "sshKeyFile": (
+            "A file that holds a private SSH key without a passphrase. You must also set `knownHostsFile`."
+        ),
+        "knownHostsFile": "A file of the SSH host keys to trust, in `known_hosts` format.",
+        "caFile": "A file of CA certificates to trust for HTTPS, in PEM format.",
     },
     "Verify": {
-        "sshSignersFile": "An allowed-signers file of SSH keys.",
-        "gpgKeysFile": "A file of public GPG keys.",
+        "sshSignersFile": (
+            "A file of the SSH keys to trust, in OpenSSH's allowed signers format. Set this key, "
+            "`gpgKeysFile`, or both."
+        ),
+        "gpgKeysFile": "A file of the public GPG keys to trust, as `gpg --export` writes them.",
     },
     "Kustomize": {
         "namespace": "Moves every namespaced object to this namespace.",
-        "patches": "As in a kustomization.yaml.",
-        "components": "Folders of Kustomize components.",
-        "images": "As in a kustomization.yaml.",
-        "allowRemote": "Hosts from which remote bases may be fetched.",
+        "patches": "Patches for the objects, written as under `patches` in a `kustomization.yaml`.",
+        "components": "Folders of Kustomize components to apply. They are relative to the app's `path`.",
+        "images": (
+            "New names, tags or digests for images, written as under `images` in a `kustomization.yaml`."
+        ),
+        "allowRemote": (
+            "The hosts from which gitsync may download remote bases and chart dependencies, each as `HOST` "
+            "or `HOST:PORT`. SOPS also trusts them as Vault servers."
+        ),
     },
     "Helm": {
-        "chart": "A chart that is not at the app's path.",
-        "version": "The version of that chart.",
-        "releaseName": "Default: the app's name.",
-        "valuesFiles": "Files of values in the repository. A later one wins.",
-        "values": "Values, which win over valuesFiles.",
+        "chart": (
+            "The chart: a folder or `.tgz` file in the repository, `https://HOST/PATH/NAME`, or "
+            "`oci://HOST/PATH/NAME`. If it is not set, the chart is at the app's `path`."
+        ),
+        "version": "The version of the chart, or a range of versions. A remote chart requires it.",
+        "releaseName": "The name of the Helm release. If it is not set, gitsync uses the app's name.",
+        "valuesFiles": (
+            "Values files in the repository, relative to the app's `path`. A later file overrides an "
+            "earlier one."
+        ),
+        "values": "Values for the chart. They override the values from `valuesFiles`.",
     },
     "VarsFrom": {
-        "secret": "A Secret, as NAME or NAMESPACE/NAME.",
-        "configMap": "A ConfigMap, as NAME or NAMESPACE/NAME.",
+        "secret": (
+            "A Secret, as `NAMESPACE/NAME`, or as `NAME` in the app's namespace. Set either `secret` or "
+            "`configMap`."
+        ),
+        "configMap": "A ConfigMap, as `NAMESPACE/NAME`, or as `NAME` in the app's namespace.",
     },
     "IgnoreFields": {
-        "kind": "The kind of the objects.",
-        "name": "Only the object of this name.",
-        "fields": "Paths such as spec.template.spec.containers[name=app].resources.",
+        "kind": "The kind of the objects, such as `Deployment`.",
+        "name": (
+            "The name of one object. If it is not set, the rule covers all of the app's objects of that kind."
+        ),
+        "fields": "The paths of the fields, such as `spec.template.spec.containers[name=app].resources`.",
     },
     "HealthCheck": {
-        "group": "The kind's API group.",
-        "kind": "The kind to judge.",
-        "healthy": "CEL that is true of a healthy object.",
-        "degraded": "CEL that is true of a degraded object.",
+        "group": "The API group of the kind. Leave it out for the core group.",
+        "kind": "The kind of object to check. The check replaces gitsync's own rules for this kind.",
+        "healthy": "A CEL expression that is true when the object is healthy.",
+        "degraded": (
+            "A CEL expression that is true when the object has failed. gitsync evaluates it before `healthy`."
+        ),
     },
 }
 
@@ -110,6 +210,7 @@ class _Untitled(GenerateJsonSchema):
 
 
 def config_schema() -> Json:
+    """Return the schema. Raises KeyError if a key has no description."""
     models = models_json_schema(
         [(ConfigFile, "validation"), (AppSpec, "validation")], schema_generator=_Untitled
     )

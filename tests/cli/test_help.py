@@ -17,7 +17,7 @@ from gitsync.config.schema import config_schema
 from tests.support.world import GITSYNC
 
 DOCS = Path(__file__).parents[2] / "docs"
-MANUAL = (DOCS / "commands.md").read_text()
+MANUAL = (DOCS / "reference/commands.md").read_text() + (DOCS / "reference/config.md").read_text()
 
 
 @pytest.mark.parametrize("name", COMMANDS)

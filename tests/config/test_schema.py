@@ -1,21 +1,21 @@
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import jsonschema
 import pytest
 import yaml
 
-from gitsync.cli.schema import schema
 from gitsync.config.loading import parse_config
 from gitsync.config.schema import config_schema
 from gitsync.model.problems import Failure
 
 
-def test_the_published_schema_is_current_and_describes_every_key(capsys):
-    schema()
-    printed = capsys.readouterr().out
+def test_the_command_prints_the_published_schema_which_describes_every_key():
+    printed = subprocess.check_output([sys.executable, "-m", "gitsync", "schema"], text=True)
     published = Path(__file__).parents[2] / "docs" / "config.schema.json"
-    assert published.read_text() == printed, "run: gitsync schema > docs/config.schema.json"
+    assert published.read_text() == printed, "run make docs"
     root = json.loads(printed)
     jsonschema.Draft202012Validator.check_schema(root)
     sections = root, *root["$defs"].values()

@@ -13,8 +13,9 @@ import jsonschema
 import pytest
 import yaml
 
+from gitsync.apps.git_list import listed_entries
+from gitsync.apps.lookups import ListFile
 from gitsync.apps.validation import validate_apps
-from gitsync.config.listed import ListFile, listed_entries
 from gitsync.config.loading import parse_config
 from gitsync.config.schema import config_schema
 from gitsync.model.problems import Failure
