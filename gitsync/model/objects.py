@@ -73,14 +73,20 @@ class Skipped(NamedTuple):
 class Rendered:
     manifests: tuple[Manifest, ...]
     skipped: tuple[Skipped, ...]
-    secrets: frozenset[str] = frozenset()  # decrypted values. Config that holds one gets a keyed hash
+    secrets: frozenset[str] = frozenset()  # decrypted values; a ConfigMap with one gets a keyed hash
     masking: Masking = field(default_factory=Masking, compare=False)  # it follows from the rest
-    unknown_api: str | None = None  # one that is down, so that the chart may have left objects out
+    unknown_api: str | None = None  # an unavailable API, for which the chart may have left objects out
     helm_mode: HelmMode | None = None  # how the chart was rendered; None for an app with no chart
 
 
 def group_kind_of(body: Json) -> GroupKind:
     return GroupKind(body["apiVersion"].rpartition("/")[0], body["kind"])
+
+
+def declared_ref(body: Json, default_namespace: str = "") -> Ref:
+    """The identity that a manifest declares. Whether its kind is namespaced is not checked."""
+    metadata = body["metadata"]
+    return group_kind_of(body).ref(metadata.get("namespace") or default_namespace, metadata["name"])
 
 
 def dig(value: Any, *path: str) -> Any:

@@ -31,10 +31,11 @@ from gitsync.render.sops.decryptor import Decryptor, Plaintexts
 from gitsync.render.state import RenderState
 from gitsync.render.variables import Variables
 from gitsync.render.workspace import STOPPED, Workspace
-from gitsync.runtime.process import ProcessRunner
+from gitsync.runtime.process import ProcessLimits, ProcessRunner
 
-# A remote branch or a version range can move with no commit here.
+# A remote branch or a version range can change without a commit in the app's repository.
 _UNPINNED_SECONDS = 300
+_STDERR_BYTES = 256 * 1024
 TOOL_TIMEOUT = 120.0
 
 
@@ -42,7 +43,7 @@ TOOL_TIMEOUT = 120.0
 class Inputs:
     lookups: PathLookups
     substituted: bool
-    variables: Mapping[str, str | None]  # those that were used, GITSYNC_COMMIT among them
+    variables: Mapping[str, str | None]  # only the used ones, which can include GITSYNC_COMMIT
     used_cluster: bool
     capabilities: Capabilities | None
     unpinned_at: tuple[str, float] | None  # the commit and the time
@@ -88,7 +89,7 @@ class Renderer:
         self._app = app
         self._settings = settings
         self._open_remote_base = open_remote_base
-        self._tool_timeout = tool_timeout
+        self._tool_limits = ProcessLimits(tool_timeout, settings.limits.app_bytes, _STDERR_BYTES)
         self._processes = ProcessRunner()
         self._plain = PlainReader(app)
         self._finisher = Finisher(app.labels)
@@ -103,8 +104,8 @@ class Renderer:
         self._check_open()
         paths, cluster = Paths(tree), LazyCapabilities(context.capabilities)
         if not (self._last and self._last.inputs.still_hold(paths, context, cluster)):
-            with closing(self._new_workspace()) as workspace:
-                self._last = self._render(paths, context, cluster, workspace)
+            with closing(Workspace(self._processes, self._tool_limits)) as workspace:
+                self._last = self._render(self._new_state(paths, cluster, workspace), context)
             self._result = None
         rendered = self._last.rendered
         skipped = tuple(sorted({*rendered.skipped, *self._unused.among(paths, self._last.usage)}))
@@ -120,24 +121,21 @@ class Renderer:
         if self._processes.is_closed:
             raise Failure(STOPPED)
 
-    def _new_workspace(self) -> Workspace:
-        output_bytes = self._settings.limits.app_bytes
-        return Workspace(self._processes, timeout=self._tool_timeout, output_bytes=output_bytes)
-
-    def _render(
-        self, paths: Paths, context: Context, cluster: LazyCapabilities, workspace: Workspace
-    ) -> _Render:
+    def _new_state(self, paths: Paths, cluster: LazyCapabilities, workspace: Workspace) -> RenderState:
         sops = Decryptor(workspace, self._plaintexts, AllowedHosts.of(self._app), self._settings.limits)
-        state = RenderState(self._app, self._settings, paths, workspace, sops, self._open_remote_base)
+        return RenderState(self._app, self._settings, paths, workspace, sops, cluster, self._open_remote_base)
+
+    def _render(self, state: RenderState, context: Context) -> _Render:
+        paths, cluster, sops = state.paths, state.cluster, state.sops
         variables = Variables(context)
         start = _resolve(paths, self._app.path)
         try:
-            renders = build(state, start, self._plain, cluster)
+            renders = build(state, start, self._plain)
         except BuildError as error:
-            decoys = self._with_decoys(state, start, cluster, checks_schemas="schema" in error.cause)
+            decoys = self._with_decoys(state, start, checks_schemas="schema" in error.cause)
             raise Failure(masked_error(state, error, decoys)) from None
         manifests = pair_renders(*self._finisher.finish(state, renders, variables))
-        masking = self._tracer.masking(state, renders[0], self._with_decoys(state, start, cluster))
+        masking = self._tracer.masking(state, renders[0], self._with_decoys(state, start))
         names = {self._app.name, self._app.namespace, *names_in(manifests)}
         inputs = Inputs(
             lookups=paths.lookups,
@@ -149,25 +147,23 @@ class Renderer:
         )
         masking |= Masking(public=frozenset(names))
         rendered = Rendered(
-            tuple(manifests), tuple(state.skipped), sops.settle(), masking, state.unknown_api, state.helm_mode
+            tuple(manifests), tuple(state.skipped), sops.finish(), masking, state.unknown_api, state.helm_mode
         )
         folder = posixpath.dirname(start) if paths.file(start) else start
         return _Render(inputs, rendered, Usage(folder, state.tool_folders, paths.lookups.contents))
 
-    def _with_decoys(
-        self, state: RenderState, start: str, cluster: LazyCapabilities, *, checks_schemas: bool = False
-    ) -> Decoys:
+    def _with_decoys(self, state: RenderState, start: str, *, checks_schemas: bool = False) -> Decoys:
         """Renders again with other values in place of the decrypted ones, to show what depends on those."""
         if not state.sops.secrets:
             return Decoys(secrets=state.secret_inputs)
-        with closing(self._new_workspace()) as workspace:
+        with closing(Workspace(self._processes, self._tool_limits)) as workspace:
             other = state.with_decoys(workspace, checks_schemas=checks_schemas)
             manifests, cause = [], ""
             try:
-                manifests = build(other, start, self._plain, cluster)[0]
+                manifests = build(other, start, self._plain)[0]
             except BuildError as error:
                 cause = error.cause
-            except Failure:  # with nothing to compare with, more is masked
+            except Failure:  # without a comparison, more text is masked
                 self._check_open()
         return Decoys(other.sops.secrets | other.secret_inputs, manifests, cause)
 

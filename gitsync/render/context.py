@@ -5,24 +5,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Protocol
 
 from gitsync.model.files import Tree
-from gitsync.runtime.process import ProcessRunner
+from gitsync.runtime.process import ProcessLimits, ProcessRunner
 
-
-class RemoteBaseOpener(Protocol):
-    def __call__(
-        self, url: str, ref: str, *, folder: Path, processes: ProcessRunner, timeout: float, output_bytes: int
-    ) -> Tree:
-        """Fetches a commit of a public Git repository into `folder`. Raises Failure."""
+# Fetches a URL's ref into a folder, under these limits, and returns its files. Raises Failure.
+RemoteBaseOpener = Callable[[str, str, Path, ProcessRunner, ProcessLimits], Tree]
 
 
 @dataclass(frozen=True)
 class Capabilities:
     kube_version: str
     api_versions: tuple[str, ...]
-    unknown_apis: tuple[str, ...] = ()  # those that are down, and whose kinds have never been seen
+    unknown_apis: tuple[str, ...] = ()  # unavailable APIs whose kinds gitsync has never seen
 
 
 @dataclass(frozen=True)

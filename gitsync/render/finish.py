@@ -33,7 +33,7 @@ class Finisher:
 
     def __init__(self, labels: Mapping[str, str]) -> None:
         self._labels = labels
-        self._sources: Sequence[Sequence[Manifest]] = ()  # kept alive, so that their ids stay their own
+        self._sources: Sequence[Sequence[Manifest]] = ()  # kept, so that no other object reuses their ids
         self._fixed: dict[int, Manifest] = {}  # results by their source's id, where no variable is named
         self._varying: dict[int, _Finished] = {}
 
@@ -42,14 +42,14 @@ class Finisher:
     ) -> list[list[Manifest]]:
         fixed: dict[int, Manifest] = {}
         varying: dict[int, _Finished] = {}
-        mistakes = _Mistakes(state)
+        found = _ObjectProblems(state)
 
         def finish_one(manifest: Manifest) -> Manifest:
             last = self._varying.get(id(manifest))
             if last and last.substituted == variables.enabled and variables.are(last.used):
                 finished = last
             else:
-                finished = self._finish(manifest, variables, mistakes, state.limits.app_bytes)
+                finished = self._finish(manifest, variables, found, state.limits.app_bytes)
             if finished.has_references:
                 varying[id(manifest)] = finished
                 variables.used.update(finished.used)
@@ -57,14 +57,14 @@ class Finisher:
                 state.substituted.update(finished.changed)
                 secrets = state.sops.secrets
                 state.sops.add_secrets([new for old, new in finished.changed.items() if old in secrets])
-            if len(mistakes.problems) > MOST_PROBLEMS:
-                raise failure(list(mistakes.problems))
+            if len(found.problems) > MOST_PROBLEMS:
+                raise failure(list(found.problems))
             return finished.result
 
         known = self._fixed.get
         results = [[known(id(manifest)) or finish_one(manifest) for manifest in render] for render in renders]
-        if mistakes.problems:
-            raise failure(list(mistakes.problems))
+        if found.problems:
+            raise failure(list(found.problems))
         for render, result in zip(renders, results, strict=True):
             fixed.update(zip(map(id, render), result, strict=True))
         for key in varying:
@@ -73,7 +73,7 @@ class Finisher:
         return results
 
     def _finish(
-        self, manifest: Manifest, variables: Variables, mistakes: _Mistakes, most_bytes: int
+        self, manifest: Manifest, variables: Variables, found: _ObjectProblems, most_bytes: int
     ) -> _Finished:
         body, origin = manifest.body, manifest.origin
         text = json.dumps(body)
@@ -81,12 +81,14 @@ class Finisher:
         if finished.has_references:
             substitution = Substitution(body, variables, most_bytes=most_bytes)
             finished.added_bytes = substitution.added_bytes
-            mistakes.check_substitution(substitution, origin)
+            found.check_substitution(substitution, origin)
             body, finished.used, finished.changed = substitution.body, substitution.used, substitution.changed
             text = json.dumps(body)
         if holds_ciphertext(body, text):
-            mistakes.ciphertext(body, origin)
-        mistakes.check_secret_keys(body, origin)
+            message = f"a {body['kind']} holds SOPS ciphertext, which is never applied"
+            fix = "keep encrypted values in a manifest, patch, generator input or values file that sops wrote"
+            found.add(origin, message, fix)
+        found.check_secret_keys(body, origin)
         if self._labels:
             labels = {**(body["metadata"].get("labels") or {}), **self._labels}
             body = with_value(body, ("metadata", "labels"), labels)
@@ -95,7 +97,7 @@ class Finisher:
         return finished
 
 
-class _Mistakes:
+class _ObjectProblems:
     def __init__(self, state: RenderState) -> None:
         self._state = state
         self._texts: dict[str, str] | None = None
@@ -108,10 +110,10 @@ class _Mistakes:
         if substitution.unset:
             return
         if substitution.merged_keys:
-            self._add(origin, "two keys are the same once variables are filled in", "rename one of them")
+            self.add(origin, "two keys are the same once variables are filled in", "rename one of them")
         if not all(text.strip() for text in (body["apiVersion"], body["kind"], body["metadata"]["name"])):
             message = "apiVersion, kind or name is empty once variables are filled in"
-            self._add(origin, message, "give the variable a value")
+            self.add(origin, message, "give the variable a value")
 
     def check_secret_keys(self, body: Json, origin: Origin) -> None:
         """`pw: x` in an env file, or `{pw:x}` in YAML, makes the value part of a key, and keys are shown."""
@@ -120,22 +122,17 @@ class _Mistakes:
         maps = (values for name in ("data", "stringData") if isinstance(values := body.get(name), dict))
         if not all(_SECRET_KEY.fullmatch(key) or "${" in key for values in maps for key in values):
             message = "a key of a Secret has other characters than letters, digits, `-`, `_` and `.`"
-            self._add(origin, message, "write `key: value` in YAML, and KEY=VALUE on one line in a generator")
-
-    def ciphertext(self, body: Json, origin: Origin) -> None:
-        message = f"a {body['kind']} holds SOPS ciphertext, which is never applied"
-        fix = "keep encrypted values in a manifest, patch, generator input or values file that sops wrote"
-        self._add(origin, message, fix)
+            self.add(origin, message, "write `key: value` in YAML, and KEY=VALUE on one line in a generator")
 
     def _unset(self, name: str, origin: Origin) -> None:
         reference = f"${{{name}}}"
         if any(reference in secret for secret in self._state.sops.secrets):
             message = "an encrypted value names a variable that is not set"
-            self._add(origin, message, 'set it, or annotate the object with gitsync.io/substitute: "false"')
+            self.add(origin, message, 'set it, or annotate the object with gitsync.io/substitute: "false"')
             return
         how = "render a commit" if name == COMMIT else "set it in the app's vars or varsFrom"
         fix = f"{how}, give it a default with ${{{name}:=…}}, or write ${reference} to keep the text"
-        self._add(next(self._places(reference, origin), origin), f"the variable {name} is not set", fix)
+        self.add(next(self._places(reference, origin), origin), f"the variable {name} is not set", fix)
 
     def _places(self, reference: str, origin: Origin) -> Iterator[Origin]:
         """Where it is written: in the object's own file, or else in a patch or a values file."""
@@ -149,5 +146,5 @@ class _Mistakes:
                 if written.search(line) and not line.lstrip().startswith("#"):
                     yield Origin(file, number)
 
-    def _add(self, origin: Origin, message: str, fix: str) -> None:
+    def add(self, origin: Origin, message: str, fix: str) -> None:
         self.problems[Problem.at(origin, message, fix=fix)] = None

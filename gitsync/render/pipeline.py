@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import posixpath
 
-from gitsync.model.objects import Manifest, Skipped
+from gitsync.model.objects import Manifest
 from gitsync.model.problems import Failure
-from gitsync.render.context import LazyCapabilities
 from gitsync.render.errors import too_many
 from gitsync.render.files.listing import CHART_FILE, TOOL_FILES
 from gitsync.render.files.plain import PlainReader
@@ -16,38 +15,33 @@ from gitsync.render.kustomize.build import Kustomizer
 from gitsync.render.state import RenderState
 
 
-def build(
-    state: RenderState, start: str, plain: PlainReader, cluster: LazyCapabilities
-) -> list[list[Manifest]]:
+def build(state: RenderState, start: str, plain: PlainReader) -> list[list[Manifest]]:
     """The app's manifests before substitution; twice over for a chart whose two renders differ."""
     file = state.paths.file(start)
     if file and file.kind == "submodule":
         raise Failure(*state.paths.submodule_problems(file))
     folder = posixpath.dirname(start) if file else start
-    names_chart = posixpath.basename(start) == CHART_FILE if file else _holds_chart(state, folder)
+    if file:
+        names_chart = posixpath.basename(start) == CHART_FILE
+    else:
+        names_chart = state.paths.file(posixpath.join(folder, CHART_FILE)) is not None
+    has_other_chart = state.app.helm and state.app.helm.chart
     kustomizer = Kustomizer(state, folder)
-    if names_chart or (state.app.helm and state.app.helm.chart):
-        renders = kustomizer.build([], render_chart(state, folder, cluster))
-        if state.app.helm and state.app.helm.chart:
+    if names_chart or has_other_chart:
+        renders = kustomizer.build([], render_chart(state, folder))
+        if has_other_chart:
             reason = "not read: the app renders its helm.chart, and this is not among its helm.valuesFiles"
-            # An app with a chart need not set a path, and the other folders are then other apps'.
-            state.tool_folders.append(
-                ToolFolder(folder, reason, with_subfolders=bool(folder), with_values=True)
-            )
+            # If such an app sets no path, the subfolders belong to other apps.
+            unread = ToolFolder(folder, reason, with_subfolders=bool(folder), with_values=True)
+            state.tool_folders.append(unread)
     else:
         if state.app.helm:
-            state.skipped.append(
-                Skipped(state.app.path, "no chart here, so the app's helm section is not used")
-            )
+            state.skip(state.app.path, "no chart here, so the app's helm section is not used")
         whole_folder = file and posixpath.basename(start) in TOOL_FILES
         renders = _build_folder(state, folder if whole_folder else start, plain, kustomizer)
     if len(renders[0]) > state.limits.objects:
         raise Failure(too_many(renders[0][state.limits.objects], state.limits))
     return renders
-
-
-def _holds_chart(state: RenderState, folder: str) -> bool:
-    return state.paths.file(posixpath.join(folder, CHART_FILE)) is not None
 
 
 def _build_folder(

@@ -11,7 +11,7 @@ from gitsync.model.files import File
 from gitsync.model.limits import Limits
 from gitsync.model.objects import HelmMode, Skipped
 from gitsync.model.problems import Failure
-from gitsync.render.context import RemoteBaseOpener
+from gitsync.render.context import LazyCapabilities, RemoteBaseOpener
 from gitsync.render.errors import BadReference, app_too_large, failure, one_line, too_large
 from gitsync.render.files.paths import NotFound, Paths, Unresolved
 from gitsync.render.files.unused import ToolFolder
@@ -27,12 +27,13 @@ class RenderState:
     paths: Paths
     workspace: Workspace
     sops: Decryptor
+    cluster: LazyCapabilities
     open_remote_base: RemoteBaseOpener | None
     skipped: list[Skipped] = field(default_factory=list)
     tool_folders: list[ToolFolder] = field(default_factory=list)
     helm_mode: HelmMode | None = None
     has_unpinned_input: bool = False  # it used something remote that can change with no commit
-    unknown_api: str | None = None  # one that is down, and that the chart may ask about
+    unknown_api: str | None = None  # an unavailable API that the chart may ask about
     # Unencrypted input that goes into a Secret, and the names among the input: for masking a tool's error.
     secret_inputs: set[str] = field(default_factory=set, repr=False)
     names: set[str] = field(default_factory=set)
@@ -56,12 +57,16 @@ class RenderState:
             self.paths,
             workspace,
             self.sops.with_decoys(workspace),
+            self.cluster,
             self.open_remote_base,
             downloads=self.downloads,
             repositories=self.repositories,
             has_decoys=True,
             checks_schemas=checks_schemas,
         )
+
+    def skip(self, file: str, reason: str) -> None:
+        self.skipped.append(Skipped(file, reason))
 
     def count(self, size: int, file: str | None = None) -> None:
         self._bytes += size
@@ -107,4 +112,4 @@ def follow_to_file(paths: Paths, folder: str, reference: str) -> File:
 
 def refuse_lfs_pointer(name: str, content: bytes) -> None:
     if is_lfs_pointer(content):
-        raise Failure(LFS_PROBLEM.problem(name))
+        raise Failure(LFS_PROBLEM.in_file(name))

@@ -8,8 +8,9 @@ import shutil
 import tarfile
 import tempfile
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -29,7 +30,6 @@ R = TypeVar("R")
 
 STOPPED = Problem("rendering was stopped", transient=True)
 _AT_ONCE = 4
-_STDERR_BYTES = 256 * 1024
 _HOW_TO_INSTALL = {
     "kustomize": "install Kustomize 5 (`brew install kustomize`, or conda-forge's kustomize)",
     "helm": "install Helm 3.16 or later (`brew install helm`, or conda-forge's kubernetes-helm)",
@@ -40,22 +40,19 @@ _HOW_TO_INSTALL = {
 class Workspace:
     """The folder is made on first use, so plain manifests never touch the disk."""
 
-    def __init__(self, processes: ProcessRunner, *, timeout: float, output_bytes: int) -> None:
+    def __init__(self, processes: ProcessRunner, limits: ProcessLimits) -> None:
         self.processes = processes
-        self.timeout = timeout
-        self._output_bytes = output_bytes
+        self.limits = limits
         self._folder: Path | None = None
         self._numbers = itertools.count(1)
-        self._guard = threading.Lock()
+        self._lock = threading.Lock()
 
     @property
     def folder(self) -> Path:
-        with self._guard:
+        with self._lock:
             if self._folder is None:
-                try:
+                with _writing():
                     self._folder = Path(tempfile.mkdtemp(prefix="gitsync-render-")).resolve()
-                except OSError as error:
-                    raise _cannot_write(error) from None
             return self._folder
 
     def new_name(self, stem: str) -> str:
@@ -66,26 +63,19 @@ class Workspace:
         if not {"", ".", ".."}.isdisjoint(name.split("/")):
             raise Failure(Problem("a file in the commit has `.` or `..` in its path", "rename it"))
         path = self.folder / name
-        try:
+        with _writing():
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(content)
-        except OSError as error:
-            raise _cannot_write(error) from None
         return path
 
     def copy_folder(self, name: str, new_name: str) -> None:
-        try:
+        with _writing():
             shutil.copytree(self.folder / name, self.folder / new_name)
-        except OSError as error:
-            raise _cannot_write(error) from None
 
     def pack_folder(self, name: str, archive: str) -> None:
         path = self.write(archive, b"")
-        try:
-            with tarfile.open(path, "w:gz", compresslevel=1) as packed:
-                packed.add(self.folder / name, arcname=name)
-        except OSError as error:
-            raise _cannot_write(error) from None
+        with _writing(), tarfile.open(path, "w:gz", compresslevel=1) as packed:
+            packed.add(self.folder / name, arcname=name)
 
     def run(self, tool: str, *args: str, about: str | None, env: Mapping[str, str] | None = None) -> bytes:
         """Raises ExitError if the tool fails, and Failure if it is missing or had to be stopped."""
@@ -100,9 +90,8 @@ class Workspace:
     ) -> bytes:
         """Runs a command in the folder. `about` is the file to blame if it hangs or prints too much."""
         variables = {**_minimal_environment(self.folder), **(env or {})}
-        limits = ProcessLimits(self.timeout, self._output_bytes, _STDERR_BYTES)
         try:
-            return self.processes.run(command, limits, env=variables, cwd=self.folder).stdout
+            return self.processes.run(command, self.limits, env=variables, cwd=self.folder).stdout
         except ExitError as error:
             if error.code > 0:
                 raise
@@ -114,7 +103,7 @@ class Workspace:
             fix = "look for a server that does not answer, or a template that never ends"
             problem = Problem(f"{name} {error}, and was stopped", fix, about, transient=True)
         except OutputTooLarge:
-            message = f"{name}'s output is over the app size limit of {self._output_bytes:,} bytes"
+            message = f"{name}'s output is over the app size limit of {self.limits.output_bytes:,} bytes"
             problem = Problem(message, f"split the app, or {how_to_raise('app_bytes')}", about)
         except ValueError:
             problem = Problem(f"cannot start {name}: a name or version has a NUL character")
@@ -144,9 +133,14 @@ class Workspace:
             shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def _cannot_write(error: OSError) -> Failure:
-    fix = "free some space, or set TMPDIR to a folder that gitsync may write to"
-    return Failure(Problem(f"cannot write to the temporary folder: {error.strerror}", fix, transient=True))
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot write to the temporary folder: {error.strerror}"
+        fix = "free some space, or set TMPDIR to a folder that gitsync may write to"
+        raise Failure(Problem(message, fix, transient=True)) from None
 
 
 def _minimal_environment(home: Path) -> dict[str, str]:

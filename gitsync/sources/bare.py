@@ -9,7 +9,7 @@ from typing import Any
 
 from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.credentials import logged_in
-from gitsync.sources.faults import known_fault
+from gitsync.sources.faults import known_problem
 from gitsync.sources.refs import BRANCHES, TAGS
 from gitsync.sources.remote import Remote
 
@@ -26,22 +26,23 @@ _MOST_PACKS = 64
 
 
 class BareRepository:
-    def __init__(self, git: GitClient, path: Path, object_format: str) -> None:
+    def __init__(self, git: GitClient, remote: Remote, path: Path, object_format: str) -> None:
         self.path = path
+        self._remote = remote
         self._git = git
         self._object_format = object_format
 
-    def fetch(self, remote: Remote, *refspecs: str, **options: Any) -> None:
+    def fetch(self, *refspecs: str, **options: Any) -> None:
         self._make_ready()
-        with logged_in(self._git, remote) as git:
-            git.run("fetch", *refspecs, url=remote.url, at=self.path, **_FETCH, **options)
+        with logged_in(self._git, self._remote) as git:
+            git.run("fetch", *refspecs, url=self._remote.url, at=self.path, **_FETCH, **options)
 
-    def fetch_commits_only(self, remote: Remote, sha: str, *, depth: int) -> None:
+    def fetch_commits_only(self, sha: str, *, depth: int) -> None:
         """Fetches a commit and its ancestors without their files, if the server allows filters."""
         self._make_ready()
-        named = [f"remote.gitsync.url={remote.url}"]  # git records a filter under its remote's name
+        named = [f"remote.gitsync.url={self._remote.url}"]  # git records a filter under its remote's name
         options = {**_FETCH, "depth": depth, "filter": "tree:0"}
-        with logged_in(self._git, remote) as git:
+        with logged_in(self._git, self._remote) as git:
             git.run("fetch", "gitsync", f"{sha}:refs/tip", at=self.path, config=named, **options)
 
     def ancestry(self, sha: str, limit: int) -> list[str]:
@@ -63,7 +64,7 @@ class BareRepository:
         self._git.run("repack", at=self.path, a=True, d=True, n=True, quiet=True, no_write_bitmap_index=True)
         self._git.run("prune", at=self.path, expire="now")
 
-    def is_sound(self) -> bool:
+    def is_intact(self) -> bool:
         try:
             self._git.run("fsck", at=self.path, no_dangling=True)
         except GitError:
@@ -72,11 +73,11 @@ class BareRepository:
 
     def discard(self) -> None:
         """Readers see it go at once, not file by file."""
-        doomed = self.path.with_name("discarded")
-        _remove(doomed)
+        discarded = self.path.with_name("discarded")
+        _remove(discarded)
         with suppress(FileNotFoundError):
-            self.path.rename(doomed)
-        _remove(doomed)
+            self.path.rename(discarded)
+        _remove(discarded)
 
     def _make_ready(self) -> None:
         if not self.path.exists():
@@ -96,9 +97,7 @@ def _remove(path: Path) -> None:
 
 
 class FullClone(BareRepository):
-    def __init__(self, git: GitClient, path: Path, object_format: str, remote: Remote) -> None:
-        super().__init__(git, path, object_format)
-        self._remote = remote
+    """All branches and tags, for what a shallow fetch cannot do: old servers and abbreviated SHAs."""
 
     def update(self, also: str | None = None) -> None:
         """Fetches every branch and tag, and `also` one more ref."""
@@ -108,17 +107,14 @@ class FullClone(BareRepository):
         if self.pack_count() >= _MOST_PACKS:
             self.discard()
         try:
-            self._fetch_from_remote(refspecs)
+            # Without --update-shallow, git skips the refs of a shallow remote such as a CI checkout.
+            self.fetch(*refspecs, update_shallow=True)
         except GitError as error:
-            if known_fault(self._remote, error) or self.is_sound():
+            if known_problem(self._remote, error) or self.is_intact():
                 raise
             self.discard()
-            self._fetch_from_remote(refspecs)
+            self.fetch(*refspecs, update_shallow=True)
 
     def commits_starting_with(self, prefix: str) -> list[str]:
         commits = self._git.run("rev-list", at=self.path, branches=True, tags=True).decode().split()
         return [sha for sha in commits if sha.startswith(prefix)]
-
-    def _fetch_from_remote(self, refspecs: list[str]) -> None:
-        # A CI checkout is shallow itself, and its refs would be skipped without this option.
-        self.fetch(self._remote, *refspecs, update_shallow=True)

@@ -1,7 +1,7 @@
 """One remote's folder on disk: gets commits into it, keeps it small, and rebuilds it when damaged.
 
-Each commit is held without its parents, under refs/commits/SHA. Git writes that ref last, so it
-stands for a whole commit. Writers take the folder's lock; readers take only a pin.
+Each commit is held without its parents, under refs/commits/SHA. Git writes that ref last, so the
+ref shows that the commit is complete. Writers take the folder's lock; readers only pin a commit.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TypeVar
 
 import filelock
 
@@ -23,10 +24,12 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.sources import pins
 from gitsync.sources.bare import BareRepository, FullClone
 from gitsync.sources.client import GitClient, GitError
-from gitsync.sources.faults import known_fault, remote_failure
+from gitsync.sources.faults import known_problem, remote_failure
 from gitsync.sources.objects import object_format
-from gitsync.sources.pins import CommitLock
+from gitsync.sources.pins import CommitPin
 from gitsync.sources.remote import Remote
+
+R = TypeVar("R", bound=BareRepository)
 
 RECENT_COMMITS = 32
 FETCHES_BETWEEN_TIDYING = 32
@@ -46,23 +49,25 @@ class Cache:
         self._remote = remote
         self._folder = root / remote.folder_name
         self._has_grown = False
-        self._in_use: weakref.WeakValueDictionary[str, CommitLock] = weakref.WeakValueDictionary()
-        self._in_use_guard = threading.Lock()
+        self._in_use: weakref.WeakValueDictionary[str, CommitPin] = weakref.WeakValueDictionary()
+        self._in_use_lock = threading.Lock()
         self.submodules_folder = self._folder / "submodules"
 
     def holds(self, sha: str) -> bool:
         return os.path.lexists(self._ref(sha))
 
     def store(self, sha: str) -> BareRepository:
-        return BareRepository(self._git, self._path("commits", sha), object_format(sha))
+        return self._open(BareRepository, "commits", sha)
 
-    def obtain(self, sha: str, *, tip_of: str | None = None) -> CommitLock:
+    def obtain(self, sha: str, *, tip_of: str | None = None) -> CommitPin:
         """Fetches the commit unless it is cached. `tip_of` is a ref to find it by, if need be."""
-        with self._explaining_faults():
+        with self._explaining_errors():
             self._make_private_folder()
-            pin = CommitLock.take(self._ref(sha)) or self._add(sha, tip_of) or self._mend_and_add(sha, tip_of)
-            pin.mark_asked_for()
-            with self._in_use_guard:
+            pin = (
+                CommitPin.take(self._ref(sha)) or self._add(sha, tip_of) or self._repair_and_add(sha, tip_of)
+            )
+            pin.mark_used()
+            with self._in_use_lock:
                 self._in_use[sha] = pin
             return pin
 
@@ -73,49 +78,49 @@ class Cache:
             with suppress(OSError, GitError, Failure), self._locked():
                 self._tidy_if_over(FETCHES_BETWEEN_TIDYING, sha_like)
 
-    def discard_damaged(self, sha: str, read_under: CommitLock) -> None:
-        with self._explaining_faults(), self._locked():
-            if read_under.is_current():  # or else another reader has rebuilt it already
+    def discard_damaged(self, sha: str, read_under: CommitPin) -> None:
+        with self._explaining_errors(), self._locked():
+            if read_under.is_current():  # otherwise another reader has already rebuilt it
                 self.store(sha).discard()
 
     def commits_starting_with(self, prefix: str, *, sha_like: str) -> list[str]:
         """Searches the history of every branch and tag. Any SHA of the remote's tells its hash function."""
-        history = self._history(sha_like)
-        with self._explaining_faults(), self._locked():
-            history.update()
+        clone = self._full_clone(sha_like)
+        with self._explaining_errors(), self._locked():
+            clone.update()
             try:
-                return history.commits_starting_with(prefix)
+                return clone.commits_starting_with(prefix)
             except GitError:
-                history.discard()
-                history.update()
-                return history.commits_starting_with(prefix)
+                clone.discard()
+                clone.update()
+                return clone.commits_starting_with(prefix)
 
     def ancestry(self, sha: str, limit: int, *, tip_of: str | None) -> list[str]:
         """The commit and its newest ancestors. Where the server allows, nothing of them stays on disk."""
-        scratch = BareRepository(self._git, self._path("ancestry", sha), object_format(sha))
-        with self._explaining_faults(), self._locked():
+        scratch = self._open(BareRepository, "ancestry", sha)
+        with self._explaining_errors(), self._locked():
             scratch.discard()  # a crash may have left one
             try:
-                scratch.fetch_commits_only(self._remote, sha, depth=limit)
+                scratch.fetch_commits_only(sha, depth=limit)
                 return scratch.ancestry(sha, limit)
             except GitError as error:
-                if known_fault(self._remote, error):
+                if known_problem(self._remote, error):
                     raise
             finally:
                 scratch.discard()
-            history = self._history(sha)
-            history.update(also=tip_of)
+            clone = self._full_clone(sha)
+            clone.update(also=tip_of)
             try:
-                return history.ancestry(sha, limit)
+                return clone.ancestry(sha, limit)
             except GitError:
-                history.discard()  # in case it is damaged
+                clone.discard()  # in case it is damaged
                 raise self._no_such_commit(sha) from None
 
     def unusable(self, cause: object, *, transient: bool) -> Failure:
         fix = "point --cache-dir at a folder of your own that is writable and has free space"
         return Failure(Problem(f"cannot use the Git cache {self._folder}: {cause}", fix, transient=transient))
 
-    def _add(self, sha: str, tip_of: str | None) -> CommitLock | None:
+    def _add(self, sha: str, tip_of: str | None) -> CommitPin | None:
         """None if that failed in a way that the cache may be to blame for."""
         try:
             with self._locked():
@@ -123,28 +128,28 @@ class Cache:
                     self._tidy_if_over(2 * FETCHES_BETWEEN_TIDYING, sha)  # where nobody calls `tidy`
                     self._fetch(sha, tip_of, bases=self._commits_in_use())
                     self._has_grown = True
-                return CommitLock.take(self._ref(sha))
+                return CommitPin.take(self._ref(sha))
         except FileNotFoundError:
             return None
         except GitError as error:
-            if known_fault(self._remote, error):
+            if known_problem(self._remote, error):
                 raise
             return None
 
-    def _mend_and_add(self, sha: str, tip_of: str | None) -> CommitLock:
-        with self._locked():  # taken anew, as the lock may have been deleted with the rest
-            for repository in (self.store(sha), self._history(sha)):
-                if not repository.is_sound():
+    def _repair_and_add(self, sha: str, tip_of: str | None) -> CommitPin:
+        with self._locked():  # taken again, because the lock file may have been deleted too
+            for repository in (self.store(sha), self._full_clone(sha)):
+                if not repository.is_intact():
                     repository.discard()
-            self._fetch(sha, tip_of, any_fault_is_refusal=True)
-            return CommitLock(self._ref(sha))
+            self._fetch(sha, tip_of, any_error_is_refusal=True)
+            return CommitPin(self._ref(sha))
 
     def _tidy_if_over(self, packs: int, sha: str) -> None:
         store = self.store(sha)
         if store.pack_count() > packs:
             pins.drop_all_but_recent(store.path / _COMMIT_REFS, RECENT_COMMITS)
             store.drop_unreferenced()
-            self._history(sha).discard()
+            self._full_clone(sha).discard()
             self._drop_unused_submodules(pins.start_of_recent(store.path / _COMMIT_REFS, RECENT_COMMITS))
 
     def _drop_unused_submodules(self, since: int) -> None:
@@ -153,28 +158,28 @@ class Cache:
                 shutil.rmtree(folder, ignore_errors=True)
 
     def _commits_in_use(self) -> list[str]:
-        with self._in_use_guard:
+        with self._in_use_lock:
             return [sha for sha, pin in self._in_use.items() if pin.is_current()]
 
     def _fetch(
-        self, sha: str, tip_of: str | None, *, bases: Sequence[str] = (), any_fault_is_refusal: bool = False
+        self, sha: str, tip_of: str | None, *, bases: Sequence[str] = (), any_error_is_refusal: bool = False
     ) -> None:
         """The server walks the tree of each commit that it is told we have: `bases`, or else all."""
         store, refspec = self.store(sha), f"+{sha}:{_COMMIT_REFS}/{sha}"
         try:
-            store.fetch(self._remote, refspec, depth=1, negotiation_tip=bases)
+            store.fetch(refspec, depth=1, negotiation_tip=bases)
             return
         except GitError as error:
             refused = _NO_SUCH_COMMIT.search(error.stderr) or _SHALLOW_REFUSED.search(error.stderr)
-            # Servers word their refusals in many ways, so on the second try any odd fault counts as one.
-            if not refused and (not any_fault_is_refusal or known_fault(self._remote, error)):
+            # Servers word their refusals in many ways, so on the second try any unknown error counts as one.
+            if not refused and (not any_error_is_refusal or known_problem(self._remote, error)):
                 raise
-        history = self._history(sha)
+        clone = self._full_clone(sha)
         try:
-            history.update(also=tip_of)
-            store.copy_from(history, refspec)
+            clone.update(also=tip_of)
+            store.copy_from(clone, refspec)
         except GitError as error:
-            if not _NO_SUCH_COMMIT.search(error.stderr) or not history.is_sound():
+            if not _NO_SUCH_COMMIT.search(error.stderr) or not clone.is_intact():
                 raise
             raise self._no_such_commit(sha) from None
 
@@ -183,13 +188,14 @@ class Cache:
         return Failure(Problem(f"{self._remote.url} has no commit {sha}", fix))
 
     def _ref(self, sha: str) -> Path:
-        return self._path("commits", sha) / _COMMIT_REFS / sha
+        return self.store(sha).path / _COMMIT_REFS / sha
 
-    def _history(self, sha: str) -> FullClone:
-        return FullClone(self._git, self._path("history", sha), object_format(sha), self._remote)
+    def _full_clone(self, sha: str) -> FullClone:
+        return self._open(FullClone, "history", sha)
 
-    def _path(self, name: str, sha: str) -> Path:
-        return self._folder / f"{name}-{object_format(sha)}.git"
+    def _open(self, kind: type[R], name: str, sha: str) -> R:
+        path = self._folder / f"{name}-{object_format(sha)}.git"
+        return kind(self._git, self._remote, path, object_format(sha))
 
     def _make_private_folder(self) -> None:
         for folder in (self._folder.parent, self._folder):
@@ -220,7 +226,7 @@ class Cache:
             lock.release()
 
     @contextmanager
-    def _explaining_faults(self) -> Iterator[None]:
+    def _explaining_errors(self) -> Iterator[None]:
         try:
             yield
         except OSError as error:

@@ -60,7 +60,7 @@ class GitClient:
     timeout: float
     processes: ProcessRunner = field(default_factory=ProcessRunner)
     access: Access = field(default_factory=Access)
-    output_bytes: int = 256 * MIB
+    output_bytes: float = 256 * MIB
 
     def run(self, command: str, *args: str, **options: Any) -> bytes:
         """The whole output of `stream`, which may be `output_bytes` long at most."""

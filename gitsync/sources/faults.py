@@ -19,7 +19,7 @@ _OTHER_HOST = (
     "credentials go only to {origin}: give the submodule a relative URL there, or open it to all readers"
 )
 
-# (what git says, our message, the fix, whether it may pass by itself). The first match wins.
+# (what git says, our message, the fix, whether it is transient). The first match wins.
 _REMOTE_FAULTS = (
     (
         r"REMOTE HOST IDENTIFICATION HAS CHANGED|REVOKED HOST KEY",
@@ -97,9 +97,9 @@ _REMOTE_FAULTS = (
 )
 
 
-def known_fault(remote: Remote, error: GitError) -> Problem | None:
+def known_problem(remote: Remote, error: GitError) -> Problem | None:
     """None where the fault may just as well be the cache's."""
-    if remote.local_path and (problem := _local_fault(remote.local_path, error)):
+    if remote.local_path and (problem := _local_problem(remote.local_path, error)):
         return problem
     if re.search(r"not a git repository: '", error.stderr):
         return None
@@ -114,14 +114,14 @@ def known_fault(remote: Remote, error: GitError) -> Problem | None:
 def remote_failure(remote: Remote, error: GitError) -> Failure:
     fix = "check the repository with git fsck" if remote.local_path else _CHECK_NETWORK
     unknown = Problem(f"cannot read {remote.url}: {error}", fix, transient=True)
-    return Failure(known_fault(remote, error) or unknown)
+    return Failure(known_problem(remote, error) or unknown)
 
 
 def enclosing_checkout(folder: Path) -> Path | None:
     return next((top for top in (folder, *folder.parents) if os.path.lexists(top / ".git")), None)
 
 
-def _local_fault(path: Path, error: GitError) -> Problem | None:
+def _local_problem(path: Path, error: GitError) -> Problem | None:
     if owned := re.search(r"dubious ownership in repository at '(.*)'", error.stderr):
         fix = f"if you trust it: git config --global --add safe.directory {shlex.quote(owned[1])}"
         return Problem(f"{path} belongs to another user, so git will not read it", fix)

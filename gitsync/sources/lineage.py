@@ -20,11 +20,11 @@ class Lineage:
         self._read_parents = read_parents
         self._fetch = functools.lru_cache(_ANSWERS_KEPT)(fetch)  # each app of a repository asks the same
         self._parents: dict[str, Sequence[str]] = {}
-        self._parents_guard = threading.Lock()
+        self._parents_lock = threading.Lock()
         self._fetching = threading.Lock()
 
     def note_parents(self, sha: str, parents: Sequence[str]) -> None:
-        with self._parents_guard:
+        with self._parents_lock:
             self._parents.pop(sha, None)
             self._parents[sha] = parents
             if len(self._parents) > RECENT_COMMITS:

@@ -28,7 +28,7 @@ _DIFF = {
     "no_renames": True,
     "ignore_submodules": "none",
 }
-# A difference shows no sizes, so its files are read. Past these, a whole listing is the cheaper way.
+# A diff shows no sizes, so the changed files are read. Above these limits a full listing is cheaper.
 _MOST_CHANGED_FILES = 1000
 _MOST_CHANGED_BYTES = 2 * MIB
 
@@ -137,7 +137,7 @@ class CommitListing(NamedTuple):
     raw_commit: bytes
     files: Mapping[str, File]
     contents: Mapping[str, bytes]  # by blob, of those that were read on the way
-    repeats_a_path: bool = False  # as only a tree that was made by hand can
+    repeats_a_path: bool = False  # only a malformed tree does
 
 
 def list_commit(git: GitClient, store: Path, sha: str) -> CommitListing:

@@ -14,7 +14,7 @@ from contextlib import suppress
 from pathlib import Path
 
 
-class CommitLock:
+class CommitPin:
     """Holds until it is garbage."""
 
     def __init__(self, ref: Path) -> None:
@@ -24,7 +24,7 @@ class CommitLock:
         fcntl.flock(self._descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
 
     @classmethod
-    def take(cls, ref: Path) -> CommitLock | None:
+    def take(cls, ref: Path) -> CommitPin | None:
         """None if the commit is not cached, or is just being dropped."""
         try:
             pin = cls(ref)
@@ -39,7 +39,7 @@ class CommitLock:
         except OSError:
             return False
 
-    def mark_asked_for(self) -> None:
+    def mark_used(self) -> None:
         now = time.time_ns()  # finer than the file system's own clock
         os.utime(self._descriptor, ns=(now, now))
 

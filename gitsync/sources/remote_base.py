@@ -8,24 +8,23 @@ from pathlib import Path
 
 from gitsync.model.files import File, Tree
 from gitsync.model.problems import Failure, Problem
-from gitsync.runtime.process import ProcessRunner
+from gitsync.runtime.process import ProcessLimits, ProcessRunner
 from gitsync.sources import environment, objects
 from gitsync.sources.client import GitClient, GitError
 
 
 def open_remote_base(
-    url: str, ref: str, *, folder: Path, processes: ProcessRunner, timeout: float, output_bytes: int
+    url: str, ref: str, folder: Path, processes: ProcessRunner, limits: ProcessLimits
 ) -> Tree:
     """Fetches one commit into `folder`, anonymously and without its submodules. Raises Failure.
 
     The caller checks that the host is allowed, and removes `folder` when it is done with the tree.
     """
-    git = GitClient(url, timeout, processes, environment.anonymous_access(home=folder), output_bytes)
+    access = environment.anonymous_access(home=folder)
+    git = GitClient(url, limits.timeout, processes, access, limits.output_bytes)
     try:
         git.run("init", at=folder, quiet=True, bare=True, template="")
-        git.run(
-            "fetch", ref, url=url, at=folder, quiet=True, depth=1, no_tags=True, no_recurse_submodules=True
-        )
+        git.run("fetch", ref, url=url, at=folder, q=True, depth=1, no_tags=True, no_recurse_submodules=True)
         sha = git.run("rev-parse", "FETCH_HEAD^{commit}", at=folder, verify=True).decode().strip()
         return RemoteBaseTree(git, folder, objects.list_commit(git, folder, sha).files)
     except GitError as error:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 from gitsync.config.sections import Auth, Verify
 from gitsync.model.files import Snapshot
@@ -20,7 +21,10 @@ from gitsync.sources.signatures import SignedCommit
 from gitsync.sources.submodules import Submodules
 from gitsync.sources.tree import CommitTree, SharedCache
 
+T = TypeVar("T")
+
 _LISTING_SHARE_OF_TIMEOUT = 0.25
+_is_sha = ref_names.FULL_SHA.fullmatch
 
 
 class Repository:
@@ -46,20 +50,16 @@ class Repository:
 
     def resolve_all(self, refs: Collection[str | None]) -> dict[str | None, str | Failure]:
         """Each ref's commit, or why it has none, by at most one ls-remote."""
-        answers: dict[str | None, str | Failure] = {}
-        to_look_up: dict[str | None, str] = {}
-        for ref in refs:
-            name = ref_names.HEAD if ref is None else ref
-            try:
-                self._check_usable()
-                if ref_names.FULL_SHA.fullmatch(name):
-                    answers[ref] = name.lower()
+        answers = {ref: _or_failure(self._checked_ref, ref) for ref in refs}
+        names = {ref: name for ref, name in answers.items() if isinstance(name, str) and not _is_sha(name)}
+        if names:
+            listing = _or_failure(self._list_refs, names.values())
+            for ref, name in names.items():
+                if isinstance(listing, Failure):
+                    answers[ref] = Failure(*listing.problems)
                 else:
-                    ref_names.check_name(name)
-                    to_look_up[ref] = name
-            except Failure as failure:
-                answers[ref] = failure
-        return answers | self._look_up_all(to_look_up) if to_look_up else answers
+                    answers[ref] = _or_failure(self._look_up, name, listing)
+        return answers
 
     def snapshot(self, sha: str) -> Snapshot:
         """Asks a remote only for what is not cached: the commit, or one of its submodules."""
@@ -91,15 +91,21 @@ class Repository:
         self._remote.check()
         self._git.check_open()
 
+    def _checked_ref(self, ref: str | None) -> str:
+        self._check_usable()
+        name = ref_names.HEAD if ref is None else ref
+        ref_names.check_name(name)
+        return name.lower() if _is_sha(name) else name
+
     def _checked(self, sha: str) -> str:
         self._check_usable()
-        if not ref_names.FULL_SHA.fullmatch(sha):
+        if not _is_sha(sha):
             raise Failure(Problem(f"{sha!r} is not a full commit SHA", "give all of its hex digits"))
         return sha.lower()
 
     def _tree(self, sha: str) -> CommitTree:
         tree = self._trees.get(sha, lambda: self._load(sha))
-        tree.mark_asked_for()
+        tree.mark_used()
         self._lineage.note_parents(sha, objects.parents(tree.raw_commit))
         return tree
 
@@ -113,19 +119,6 @@ class Repository:
 
     def _unusual_ref_at(self, sha: str) -> str | None:
         return next((name for name, tip in self._unusual_tips.copy().items() if tip == sha), None)
-
-    def _look_up_all(self, names: Mapping[str | None, str]) -> dict[str | None, str | Failure]:
-        try:
-            listing = self._list_refs(names.values())
-        except Failure as failure:
-            return {ref: Failure(*failure.problems) for ref in names}
-        answers: dict[str | None, str | Failure] = {}
-        for ref, name in names.items():
-            try:
-                answers[ref] = self._look_up(name, listing)
-            except Failure as failure:
-                answers[ref] = failure
-        return answers
 
     def _list_refs(self, names: Collection[str]) -> dict[str, str]:
         patterns, options = ref_names.listing_arguments(names)
@@ -151,3 +144,10 @@ class Repository:
             if found:
                 self._expanded[prefix] = found[0]
         return self._expanded.get(prefix)
+
+
+def _or_failure(call: Callable[..., T], *args: object) -> T | Failure:
+    try:
+        return call(*args)
+    except Failure as failure:
+        return failure

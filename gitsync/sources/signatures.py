@@ -36,12 +36,12 @@ _GPG_REFUSALS = (
     (
         "NO_PUBKEY",
         "is signed by the unknown GPG key {key}",
-        f"if you trust it, export it to {{file}}; or else {_SIGN_AGAIN}",
+        f"if you trust it, export it to {{file}}; otherwise {_SIGN_AGAIN}",
     ),
 )
 
 
-class Finished(NamedTuple):
+class _Verdict(NamedTuple):
     succeeded: bool
     stdout: str
     stderr: str
@@ -65,7 +65,7 @@ class SignedCommit:
 
     def _needed(self, file: Path | None, kind: str, setting: str) -> Path:
         if file is None:
-            fix = f"if you trust the key, list it in verify.{setting}; or else {_SIGN_AGAIN}"
+            fix = f"if you trust the key, list it in verify.{setting}; otherwise {_SIGN_AGAIN}"
             raise self._refusal(f"is signed by {kind} key, which is unknown: verify has no {setting}", fix)
         return file
 
@@ -73,7 +73,7 @@ class SignedCommit:
         files = {"signers": read_key_lines("sshSignersFile", file), "signature": self._signature}
         with private_folder(files) as folder:
 
-            def keygen(action: str, *args: str) -> Finished:
+            def keygen(action: str, *args: str) -> _Verdict:
                 return self._run("ssh-keygen", folder, "-Y", action, "-s", "signature", *args)
 
             # As in git, a key must have been valid when the commit was made.
@@ -95,9 +95,9 @@ class SignedCommit:
             if said in complaints:
                 fix = f"change its dates in {file}, or {_SIGN_AGAIN}"
                 return self._refusal(f"is signed by the SSH key {key}, which {wrong}", fix)
-        fix = f"if you trust it, add the line 'EMAIL KEY-TYPE PUBLIC-KEY' to {file}; or else {_SIGN_AGAIN}"
+        fix = f"if you trust it, add the line 'EMAIL KEY-TYPE PUBLIC-KEY' to {file}; otherwise {_SIGN_AGAIN}"
         if line := re.search(r"^signers:(\d+: .*\S)", complaints, re.MULTILINE):
-            fix = f"see to {file}:{line[1]}; or else {_SIGN_AGAIN}"
+            fix = f"correct {file}:{line[1]}; otherwise {_SIGN_AGAIN}"
         return self._refusal(f"is signed by the unknown SSH key {key}", fix)
 
     def _check_gpg(self, file: Path) -> None:
@@ -106,7 +106,7 @@ class SignedCommit:
             keys = read_key_lines("gpgKeysFile", file)
         with private_folder({"keys": keys, "signature": self._signature}) as folder:
 
-            def gpg(*args: str) -> tuple[Finished, dict[str, str]]:
+            def gpg(*args: str) -> tuple[_Verdict, dict[str, str]]:
                 # --no-autostart: public keys need no agent, which would outlive us.
                 alone = ("--homedir", str(folder), "--no-options", "--no-autostart", "--trust-model=always")
                 done = self._run("gpg", folder, *alone, "--batch", "--status-fd=1", *args)
@@ -123,7 +123,7 @@ class SignedCommit:
             said = "; ".join(verdict.stderr.splitlines())[:300]
             raise self._refusal(f"has a signature that gpg cannot check: {said}", _SIGN_AGAIN)
 
-    def _run(self, program: str, folder: Path, *args: str) -> Finished:
+    def _run(self, program: str, folder: Path, *args: str) -> _Verdict:
         executable = shutil.which(program)
         if executable is None:
             message = f"{program} is not installed, and checking commit {self._commit.sha[:12]} needs it"
@@ -135,8 +135,8 @@ class SignedCommit:
                 command = [executable, *args]
                 output = self._git.processes.run(command, limits, env=env, cwd=folder, stdin=self._payload)
             except ExitError as error:
-                return Finished(False, os.fsdecode(error.stdout), error.stderr)
-        return Finished(True, os.fsdecode(output.stdout), output.stderr)
+                return _Verdict(False, os.fsdecode(error.stdout), error.stderr)
+        return _Verdict(True, os.fsdecode(output.stdout), output.stderr)
 
     def _refusal(self, wrong: str, fix: str) -> Failure:
         return Failure(Problem(printable(f"commit {self._commit.sha[:12]} {wrong}"), printable(fix)))

@@ -6,7 +6,7 @@ import itertools
 import posixpath
 import re
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from gitsync.model.files import File, Tree
@@ -30,13 +30,9 @@ class TreeWithSubmodules:
 
     def __init__(self) -> None:
         self.parts: list[CommitTree] = []
-        self.is_whole = True
-        self._files: dict[str, File] = {}
+        self.is_complete = True
+        self.files: dict[str, File] = {}
         self._owners: dict[str, CommitTree | tuple[Problem, ...]] = {}
-
-    @property
-    def files(self) -> Mapping[str, File]:
-        return self._files
 
     def read(self, files: Sequence[File]) -> Iterator[bytes]:
         for owner, run in itertools.groupby(files, lambda file: self._owners[file.path]):
@@ -56,10 +52,10 @@ class TreeWithSubmodules:
             for problem in failure.problems
         )
         self._add(link, tuple(problems))
-        self.is_whole = False
+        self.is_complete = False
 
     def _add(self, file: File, owner: CommitTree | tuple[Problem, ...]) -> None:
-        self._files[file.path] = file
+        self.files[file.path] = file
         self._owners[file.path] = owner
 
 
@@ -70,9 +66,9 @@ class Submodules:
         self._git = git
         self._remote = remote
         self._folder = cache.submodules_folder
-        self._trees: weakref.WeakValueDictionary[tuple[str, str], CommitTree] = weakref.WeakValueDictionary()
+        self._trees: SharedCache[CommitTree] = SharedCache()
         self._addresses: weakref.WeakKeyDictionary[CommitTree, dict[str, str]] = weakref.WeakKeyDictionary()
-        self._joined: SharedCache[TreeWithSubmodules] = SharedCache(keep=lambda joined: joined.is_whole)
+        self._joined: SharedCache[TreeWithSubmodules] = SharedCache(keep=lambda joined: joined.is_complete)
         self._hung_servers: set[str] = set()
 
     def joined(self, top: CommitTree) -> Tree:
@@ -80,7 +76,7 @@ class Submodules:
             return top
         joined = self._joined.get(top.commit.sha, lambda: self._join(top))
         for part in joined.parts:
-            part.mark_asked_for()
+            part.mark_used()
         return joined
 
     def _join(self, top: CommitTree) -> TreeWithSubmodules:
@@ -105,10 +101,7 @@ class Submodules:
         return self._addresses[tree]
 
     def _tree(self, remote: Remote, sha: str) -> CommitTree:
-        tree = self._trees.get((remote.url, sha))
-        if tree is None:
-            tree = self._trees[remote.url, sha] = self._load(remote, sha)
-        return tree
+        return self._trees.get(f"{sha} {remote.url}", lambda: self._load(remote, sha))
 
     def _load(self, remote: Remote, sha: str) -> CommitTree:
         git = replace(self._git, subject=remote.url)
@@ -139,12 +132,14 @@ def addresses(git: GitClient, tree: Tree) -> dict[str, str]:
     if file is None or file.kind != "file":
         return {}
     if file.size > _LARGEST:
-        raise Failure(Problem(f"{_FILE} is over {_LARGEST // MIB} MiB", "remove what is no submodule's"))
+        raise Failure(
+            Problem(f"{_FILE} is over {_LARGEST // MIB} MiB", "keep only the entries of submodules in it")
+        )
     [content] = tree.read([file])
     try:
         listing = git.run("config", stdin=content, file="-", no_includes=True, null=True, list=True)
     except GitError as error:
-        raise Failure(Problem(f"{_FILE} is malformed: {error}", "mend it in a new commit")) from None
+        raise Failure(Problem(f"{_FILE} is malformed: {error}", "correct it in a new commit")) from None
     settings = dict(
         entry.partition("\n")[::2] for entry in listing.decode(errors="surrogateescape").split("\0")
     )

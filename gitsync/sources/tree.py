@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from typing import Generic, TypeVar
@@ -18,7 +18,7 @@ from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.objects import CommitListing
 
 _ATTEMPTS = 3
-# Each read costs a git process. That many mean many small apps, and reading ahead costs about as much.
+# Each read starts a git process. This many reads suggest many small apps, so reading ahead is cheaper.
 _READS_BEFORE_READING_AHEAD = 8
 _READ_AHEAD_BYTES = 4 * MIB
 _LARGEST_FILE_READ_AHEAD = MIB // 16
@@ -41,23 +41,20 @@ class CommitTree:
         base = like._listing if like else None
         [listed] = self._repairing(lambda: self._list(base))
         self._listing: CommitListing = listed
-        self._at_hand = self._listing.contents  # replaced rather than changed
+        self._in_memory = self._listing.contents  # replaced rather than changed
         self._reads = 0
         self._reading_ahead = threading.Lock()
+        self.files = self._listing.files
         self.raw_commit = self._listing.raw_commit
         self.commit = objects.describe_commit(sha, self.raw_commit)
         self.submodules = sorted([file for file in self.files.values() if file.kind == "submodule"])
 
-    @property
-    def files(self) -> Mapping[str, File]:
-        return self._listing.files
-
     def read(self, files: Sequence[File]) -> Iterator[bytes]:
         self._git.check_open()
-        if any(file.blob not in self._at_hand for file in files):
+        if any(file.blob not in self._in_memory for file in files):
             self._read_ahead_if_due(files[0].path)
-        at_hand = self._at_hand
-        blobs = [file.blob for file in files if file.blob not in at_hand]
+        in_memory = self._in_memory
+        blobs = [file.blob for file in files if file.blob not in in_memory]
         done = 0
 
         def read_the_rest() -> Generator[tuple[str, bytes], None, None]:
@@ -65,13 +62,13 @@ class CommitTree:
 
         with closing(self._repairing(read_the_rest)) as contents:
             for file in files:
-                if (content := at_hand.get(file.blob)) is None:
+                if (content := in_memory.get(file.blob)) is None:
                     _, content = next(contents)
                     done += 1
                 yield content
 
-    def mark_asked_for(self) -> None:
-        self._pin.mark_asked_for()
+    def mark_used(self) -> None:
+        self._pin.mark_used()
 
     def _list(self, base: CommitListing | None) -> Generator[CommitListing, None, None]:
         place = self._git, self._store, self._sha
@@ -79,7 +76,7 @@ class CommitTree:
 
     def _read_ahead_if_due(self, path: str) -> None:
         """Once for each commit: the small manifests, first those in the same top folder as `path`."""
-        with self._reading_ahead, suppress(GitError):  # damage is for the reader of that file to meet
+        with self._reading_ahead, suppress(GitError):  # reading the file itself will report the damage
             self._reads += 1
             if self._reads != _READS_BEFORE_READING_AHEAD:
                 return
@@ -90,7 +87,7 @@ class CommitTree:
                     blobs.append(file.blob)
                     room -= file.size
             contents = [content for _, content in objects.read_objects(self._git, self._store, blobs)]
-            self._at_hand = {**self._at_hand, **dict(zip(blobs, contents, strict=True))}
+            self._in_memory = {**self._in_memory, **dict(zip(blobs, contents, strict=True))}
 
     def _repairing(self, attempt: Callable[[], Generator[T, None, None]]) -> Generator[T, None, None]:
         for attempts_left in reversed(range(_ATTEMPTS)):
@@ -110,16 +107,16 @@ class SharedCache(Generic[V]):
     def __init__(self, *, keep: Callable[[V], bool] = lambda value: True) -> None:
         self._keep = keep
         self._made: weakref.WeakValueDictionary[str, V] = weakref.WeakValueDictionary()
-        self._in_the_making: dict[str, Future[V]] = {}
-        self._guard = threading.Lock()
+        self._pending: dict[str, Future[V]] = {}
+        self._lock = threading.Lock()
 
     def get(self, key: str, make: Callable[[], V]) -> V:
         """Whoever asks while `make` runs gets its result or its Failure, and so shares its deadline."""
-        with self._guard:
+        with self._lock:
             if (value := self._made.get(key)) is not None:
                 return value
             own: Future[V] = Future()
-            first = self._in_the_making.setdefault(key, own)
+            first = self._pending.setdefault(key, own)
         if first is not own:
             if isinstance(error := first.exception(), Failure):
                 raise Failure(*error.problems)
@@ -133,7 +130,7 @@ class SharedCache(Generic[V]):
             own.set_result(value)
             return value
         finally:
-            with self._guard:
-                del self._in_the_making[key]
+            with self._lock:
+                del self._pending[key]
                 if value is not None and self._keep(value):
                     self._made[key] = value

@@ -25,14 +25,10 @@ class Worktree:
             names = _known_to_git(self._folder)
             if names is None:
                 names = dict.fromkeys(_walk(self._folder), False)
-            self._files = {file.path: file for file in _describe(self._folder, names)}
+            self.files = {file.path: file for file in _describe(self._folder, names)}
         except OSError as error:
             message = f"cannot read the folder {error.filename or folder}: {error.strerror}"
             raise Failure(Problem(message, "give --worktree a folder that you may read")) from None
-
-    @property
-    def files(self) -> Mapping[str, File]:
-        return self._files
 
     def read(self, files: Sequence[File]) -> Iterator[bytes]:
         for file in files:
@@ -55,7 +51,7 @@ def _known_to_git(folder: Path) -> dict[str, bool] | None:
     except GitError as error:
         if "not a git repository (or any" in error.stderr:
             return None
-        fix = "run git status there, and mend what it reports"
+        fix = "run git status there, and fix what it reports"
         raise Failure(Problem(f"cannot list the checkout at {folder}: {error}", fix)) from None
     if not listing and _is_ignored(git, checkout):
         return None  # such as a build's output, which was named on purpose

@@ -81,7 +81,7 @@ def test_file_reached_by_several_routes_is_declared_once():
         ("web.yaml", "/srv/web.yaml", "leaves the repository"),
         ("web.yaml", "gone.yaml", "points at nothing"),
         ("web.yaml", "db.yaml/x", "points at nothing"),
-        ("web.yaml", "web.yaml", "circle"),
+        ("web.yaml", "web.yaml", "circular"),
         ("base", "../gone", "points at nothing"),
         ("v1.2", "../..", "leaves the repository"),
     ],

@@ -143,9 +143,9 @@ def test_object_with_a_random_value_has_a_twin_that_went_through_the_whole_pipel
         ({"app/values.yaml": "a: 1\nb: ["}, "app/values.yaml:2", "invalid YAML"),
         ({"app/Chart.yaml": chart_yaml(more="kubeVersion: '<1.0'")}, "app/Chart.yaml", "kubeVersion"),
         ({"app/values.schema.json": '{"required": ["size"]}'}, "app/Chart.yaml", "size"),
-        ({"app/charts/a.tgz": "text"}, "app/charts/a.tgz", "no packed chart"),
+        ({"app/charts/a.tgz": "text"}, "app/charts/a.tgz", "not a packed chart"),
         ({"app/files/a": Link("../../../outside")}, "app/files/a", "leaves the repository"),
-        ({"app/loop": Link(".")}, "app/loop", "circle"),
+        ({"app/loop": Link(".")}, "app/loop", "circular"),
     ],
 )
 def test_error_points_at_the_users_file(files, place, words):
@@ -159,7 +159,7 @@ def test_error_points_at_the_users_file(files, place, words):
     [
         ("file://{tmp}", "absolute path"),
         ("file://../../outside", "leaves the repository"),
-        ("file://.", "circle"),
+        ("file://.", "circular"),
         ("@stable", "not in charts/"),
         ("{server}/charts", "not allowed"),
     ],

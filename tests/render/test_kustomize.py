@@ -163,7 +163,7 @@ def test_section_that_fails_is_named():
             "base/kustomization.yaml:2",
             "unknown field",
         ),
-        ({"base/kustomization.yaml": "resources: [../app]"}, "base/kustomization.yaml:1", "circle"),
+        ({"base/kustomization.yaml": "resources: [../app]"}, "base/kustomization.yaml:1", "circular"),
         ({"base/kustomization.yaml": "helmCharts: [{name: a}]"}, "base/kustomization.yaml:1", "Helm"),
         (
             {"base/kustomization.yaml": "patches: [{path: p}]", "base/p": PATCH},

@@ -12,7 +12,7 @@ from gitsync.render.app import Renderer
 from gitsync.render.context import Context
 from gitsync.render.sops.decryptor import _key_variables
 from gitsync.render.workspace import Workspace
-from gitsync.runtime.process import ProcessRunner, network_variables
+from gitsync.runtime.process import ProcessLimits, ProcessRunner, network_variables
 from tests.render.trees import MemoryTree, app, chart_yaml, config_map, manifest, refusal, renderer
 
 pytestmark = pytest.mark.usefixtures("tools")
@@ -41,7 +41,7 @@ def test_tool_gets_none_of_the_daemons_environment(monkeypatch):
     for name in ("GITSYNC_GIT_TOKEN", "KUBECONFIG", "HELM_PLUGINS", "SOPS_AGE_KEY", "HTTPS_PROXY"):
         monkeypatch.setenv(name, "the daemon's")
     command = [sys.executable, "-c", "import json, os; print(json.dumps(dict(os.environ)))"]
-    with closing(Workspace(ProcessRunner(), timeout=60, output_bytes=10**6)) as workspace:
+    with closing(Workspace(ProcessRunner(), ProcessLimits(60))) as workspace:
 
         def inherited(env):
             seen = json.loads(workspace.run_command("python", command, about=None, env=env))

@@ -5,26 +5,25 @@ from __future__ import annotations
 import posixpath
 import re
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from gitsync.model.files import MANIFEST_SUFFIXES
 from gitsync.model.objects import Skipped
 from gitsync.model.problems import Failure, Problem
 from gitsync.render.files.paths import PathLookups, Paths, Unresolved
 
+Matcher = Callable[[str], bool]
+
 KUSTOMIZATION_FILES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 CHART_FILE = "Chart.yaml"
 TOOL_FILES = (CHART_FILE, *KUSTOMIZATION_FILES)
-# A broken link by any other name may have been a folder: `base`, `v1.2` and `example.com` all could.
+# A broken symlink with any other name, such as `base`, `v1.2` or `example.com`, may have been a folder.
 _NAME_OF_ANOTHER_FILE = re.compile(
     r"(readme|licen[cs]e|copying|notice|changelog|contributing|(code)?owners|(make|docker|just)file)(\..*)?"
     r"|.*\.(md|rst|adoc|txt|html|pdf|png|jpe?g|gif|svg|sh|py|go|js|ts|tf|toml|ini|cfg|conf|env|lock|log)",
     re.IGNORECASE,
 )
-if TYPE_CHECKING:  # it takes 3 MiB, and few apps need it
-    from pathspec import GitIgnoreSpec
 
 
 @dataclass
@@ -49,7 +48,7 @@ class FileLister:
         """`start` is a resolved path: a folder, or one file of any name. Never change the result."""
         last = self._last
         if not (last and last[0] == start and not last[2].problems and paths.agrees_with(last[1])):
-            walked = paths.apart()
+            walked = paths.with_own_lookups()
             last = self._last = start, walked.lookups, _ListingWalk(walked, Globs(*self._patterns)).run(start)
         paths.lookups.add(last[1])
         return last[2]
@@ -130,10 +129,12 @@ class _ListingWalk:
     def _tool_folder(self, folder: str, route: str, name: str) -> None:
         marker = posixpath.join(folder, name)
         if route and not self._globs.selects(posixpath.join(route, name)):
-            self._listing.skipped.append(Skipped(marker, "left out by include or exclude, with its folder"))
+            self._listing.skipped.append(Skipped(marker, "include or exclude leaves out this whole folder"))
         elif route and name == CHART_FILE:
             fix = "make the chart an app of its own, or exclude its folder"
-            self._listing.problems.append(Problem("a Helm chart lies inside a plain folder", fix, marker))
+            self._listing.problems.append(
+                Problem("a Helm chart is inside a folder of plain manifests", fix, marker)
+            )
         else:
             self._listing.kustomizations.append(folder)
 
@@ -145,20 +146,25 @@ class Globs:
         self._has_exceptions = any(pattern.startswith("!") for pattern in exclude)
 
     def selects(self, file: str) -> bool:
-        return not self.excludes(file) and (self._include is None or self._include.match_file(file))
+        return not self.excludes(file) and (self._include is None or self._include(file))
 
     def excludes(self, path: str) -> bool:
-        return self._exclude is not None and self._exclude.match_file(path)
+        return self._exclude is not None and self._exclude(path)
 
     def excludes_all_in(self, folder: str) -> bool:
         return not self._has_exceptions and self.excludes(f"{folder}/")
 
 
-def _compile(key: str, patterns: Sequence[str]) -> GitIgnoreSpec:
-    from pathspec import GitIgnoreSpec
+def gitignore_matcher(lines: Iterable[str]) -> Matcher:
+    """Compiles patterns that are written as in a .gitignore file. Raises ValueError or re.error."""
+    from pathspec import GitIgnoreSpec  # it takes 3 MiB, and few apps need it
 
+    return GitIgnoreSpec.from_lines(lines).match_file
+
+
+def _compile(key: str, patterns: Sequence[str]) -> Matcher:
     try:
-        return GitIgnoreSpec.from_lines(re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns)
+        return gitignore_matcher(re.sub(r"^(!?)\./", r"\1/", pattern) for pattern in patterns)
     except (ValueError, re.error) as error:
         message = f"the app's `{key}` has a pattern that cannot be read: {error}"
         raise Failure(Problem(message, "write it as in a .gitignore file")) from None

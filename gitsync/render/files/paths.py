@@ -56,7 +56,7 @@ class Paths:
         self._targets: dict[str, str] = {}
         self.lookups = PathLookups(self._layout.digest)
 
-    def apart(self) -> Paths:
+    def with_own_lookups(self) -> Paths:
         """The same tree, with answers that are noted separately."""
         return Paths(self._tree, prefix=self._prefix)
 
@@ -147,7 +147,7 @@ class Paths:
             file = self.file(step)
             if file and file.kind == "symlink":
                 if (links := links + 1) > _MOST_LINKS_IN_A_PATH:
-                    raise Unresolved("leads round in a circle")
+                    raise Unresolved("is part of a circular reference")
                 ahead += self._target(file).split("/")[::-1]
             elif file or self.is_folder(step):
                 reached = step
@@ -205,11 +205,11 @@ class Layout:
 
 
 _LAYOUTS: weakref.WeakKeyDictionary[Tree, Layout] = weakref.WeakKeyDictionary()
-_GUARD = threading.Lock()
+_LOCK = threading.Lock()
 
 
 def layout_of(tree: Tree) -> Layout:
-    with _GUARD:
+    with _LOCK:
         if tree not in _LAYOUTS:
             _LAYOUTS[tree] = Layout(tree.files)
         return _LAYOUTS[tree]

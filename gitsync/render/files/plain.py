@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from gitsync.config import AppSpec
 from gitsync.model.files import File
-from gitsync.model.objects import Manifest, Origin, Skipped
+from gitsync.model.objects import Manifest, Origin
 from gitsync.model.problems import Failure
 from gitsync.render.errors import MOST_PROBLEMS, failure, too_large, too_many
 from gitsync.render.files.listing import FileLister, FileListing
@@ -51,9 +51,9 @@ class PlainReader:
                 for path, contents in results:
                     found[path] = contents.manifests
                     if contents.faults:
-                        problems += (fault.problem(path) for fault in contents.faults)
+                        problems += (fault.in_file(path) for fault in contents.faults)
                     if contents.skipped_because:
-                        state.skipped.append(Skipped(path, contents.skipped_because))
+                        state.skip(path, contents.skipped_because)
                     if contents.alias_bytes:
                         state.count(contents.alias_bytes, path)
                     if (objects := objects + len(contents.manifests)) > most_objects:

@@ -23,7 +23,7 @@ class ToolFolder:
     """A folder of which only the files that a tool is given have any effect."""
 
     path: str
-    reason: str  # why another file there has none
+    reason: str  # why the other files in it are not used
     with_subfolders: bool = True
     with_values: bool = False  # any YAML or JSON counts, and not just manifests and patches
 
@@ -48,13 +48,10 @@ class UnusedFiles:
         if not usage.folders:
             return []
         if not (self._last and self._last[0] is usage and paths.agrees_with(self._last[1])):
-            walked = paths.apart()
+            walked = paths.with_own_lookups()
             walk = _UnusedFileWalk(walked, usage, Globs(self._app.include, self._app.exclude))
-            self._last = (
-                usage,
-                walked.lookups,
-                [found for folder in usage.folders for found in walk.unused(folder)],
-            )
+            found = [skipped for folder in usage.folders for skipped in walk.unused(folder)]
+            self._last = usage, walked.lookups, found
         return self._last[2]
 
 
@@ -105,12 +102,9 @@ def used_despite_patterns(app: AppSpec, start: str, files: Collection[str]) -> I
     if app.include or app.exclude:
         globs, prefix = Globs(app.include, app.exclude), posixpath.join(start, "")
         for file in files:
-            if (
-                file.startswith(prefix)
-                and _may_be_manifest(file)
-                and not globs.selects(_route_to(file, start))
-            ):
-                reason = "still used: include and exclude do not reach into a chart or a kustomization"
+            is_in_app = file.startswith(prefix) and _may_be_manifest(file)
+            if is_in_app and not globs.selects(_route_to(file, start)):
+                reason = "still used: include and exclude do not apply inside a chart or a kustomization"
                 yield Skipped(file, reason)
 
 

@@ -20,7 +20,7 @@ _DEEPEST = 10
 class NotAChart(Failure):
     def __init__(self, name: str) -> None:
         super().__init__(
-            Problem("this is no packed chart, or it is damaged", "pack it with helm package", name)
+            Problem("the file is damaged, or is not a packed chart", "pack it with helm package", name)
         )
 
 
@@ -55,7 +55,7 @@ def _look_at(
     archive: Archive,
     depth: int,
 ) -> None:
-    # As in Helm, the top folder's name does not count, and a backslash may part the names.
+    # As in Helm, the top folder's name does not count, and a backslash can separate folders.
     path = posixpath.normpath(member.name.replace("\\", "/").partition("/")[2])
     is_subchart = is_packed_subchart(path)
     if not (path == "Chart.yaml" or is_subchart or posixpath.basename(path) == SCHEMA_FILE):

@@ -5,17 +5,16 @@ from __future__ import annotations
 import posixpath
 import re
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from gitsync.model.files import File
 from gitsync.model.objects import Json, dicts
 from gitsync.model.problems import Problem
 from gitsync.model.redact import without_credentials
 from gitsync.render.errors import BadReference, failure, too_large
-from gitsync.render.files.listing import CHART_FILE
+from gitsync.render.files.listing import CHART_FILE, Matcher, gitignore_matcher
 from gitsync.render.files.paths import Unresolved
 from gitsync.render.helm.archives import SCHEMA_FILE, Archive, inspect, is_packed_subchart
-from gitsync.render.helm.pull import plainly_misses, pull, version_to_fetch
+from gitsync.render.helm.pull import is_outside_range, pull, version_to_fetch
 from gitsync.render.helm.values import credentials_in
 from gitsync.render.parse.reader import line_of, parse_map
 from gitsync.render.remote.download import allowed_url
@@ -24,10 +23,8 @@ from gitsync.render.state import RenderState, follow, refuse_lfs_pointer
 
 _DEEPEST = 20
 _OWN_VALUES = re.compile(r"(charts/[^/._][^/]*/)*values\.yaml")
-if TYPE_CHECKING:  # it takes 3 MiB, and few apps need it
-    from pathspec import GitIgnoreSpec
 
-_ENTRY_BYTES = 4096  # what a file takes on disk at least, so that links cannot multiply empty ones for free
+_ENTRY_BYTES = 4096  # the least disk space for a file, so that symlinks to empty files count too
 
 
 @dataclass
@@ -62,7 +59,7 @@ class Assembler:
         if not state.paths.file(posixpath.join(path, CHART_FILE)):
             raise BadReference(f"is a folder with no {CHART_FILE}", "name a chart's folder")
         if path in self._entered or len(self._entered) > _DEEPEST:
-            raise BadReference("leads round in a circle", "remove one of the dependencies")
+            raise BadReference("is part of a circular reference", "remove one of the dependencies")
         listed = _chart_files(state, path, as_packed=bool(self._entered))
         contents = state.read(list(listed.values()))
         files = {name: (file.path, contents[file.path]) for name, file in listed.items()}
@@ -147,7 +144,7 @@ class Assembler:
 def _check_fit(chart: Chart, dependency: Json) -> None:
     """Helm would render it all the same, but without the dependency's alias."""
     wanted = str(dependency.get("version") or "")
-    if wanted and plainly_misses(chart.version, wanted):
+    if wanted and is_outside_range(chart.version, wanted):
         raise BadReference(f"has the version {chart.version}, not {wanted}", "correct one of the two")
 
 
@@ -156,9 +153,10 @@ def _chart_files(state: RenderState, folder: str, *, as_packed: bool) -> dict[st
     files, problems = _walk_chart(state, folder)
     if problems or as_packed:
         ignored = _ignored(state, files.get(".helmignore"))
-        problems = {path: found for path, found in problems.items() if not _matches(ignored, path)}
-        if as_packed:
-            files = {path: file for path, file in files.items() if _is_packed(ignored, path)}
+        # A broken symlink or a submodule may be a folder.
+        problems = {p: found for p, found in problems.items() if not (ignored(p) or ignored(f"{p}/"))}
+        if as_packed:  # hidden templates are Helm's one built-in rule
+            files = {p: file for p, file in files.items() if not (ignored(p) or p.startswith("templates/."))}
     if problems:
         raise failure([problem for found in problems.values() for problem in found])
     return files
@@ -183,7 +181,7 @@ def _walk_chart(state: RenderState, top: str) -> tuple[dict[str, File], dict[str
                 state.count(_ENTRY_BYTES, child)
             file = paths.file(real)
             if real in trail:
-                problems[name] = (Problem("the symlink leads round in a circle", link_fix, child),)
+                problems[name] = (Problem("the symlink is part of a circular reference", link_fix, child),)
             elif file is None:
                 pending.append((f"{name}/", (*trail, real)))
             elif file.kind == "submodule":
@@ -196,20 +194,9 @@ def _walk_chart(state: RenderState, top: str) -> tuple[dict[str, File], dict[str
     return files, problems
 
 
-def _ignored(state: RenderState, file: File | None) -> GitIgnoreSpec:
-    from pathspec import GitIgnoreSpec
-
+def _ignored(state: RenderState, file: File | None) -> Matcher:
     lines = state.read([file])[file.path].decode(errors="replace").splitlines() if file else []
     try:
-        return GitIgnoreSpec.from_lines(lines)
+        return gitignore_matcher(lines)
     except (ValueError, re.error):
-        return GitIgnoreSpec.from_lines([])
-
-
-def _is_packed(ignored: GitIgnoreSpec, path: str) -> bool:
-    return not (ignored.match_file(path) or path.startswith("templates/."))  # Helm's one built-in rule
-
-
-def _matches(ignored: GitIgnoreSpec, path: str) -> bool:
-    """A broken link or a submodule may stand for a folder."""
-    return ignored.match_file(path) or ignored.match_file(f"{path}/")
+        return gitignore_matcher([])

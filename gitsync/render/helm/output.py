@@ -8,7 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Sequence
 
 from gitsync.model.hooks import hook_of
-from gitsync.model.objects import Manifest, Origin, Ref, Skipped, dig, group_kind_of
+from gitsync.model.objects import Manifest, Origin, Ref, Skipped, declared_ref, dig
 from gitsync.model.problems import Problem
 from gitsync.render.errors import BuildError, error_part, failure
 from gitsync.render.helm.chart import Chart
@@ -30,10 +30,10 @@ class HelmOutput:
         self._seen: Counter[tuple[str, str]] = Counter()
         self.hooks: list[Skipped] = []
         self.manifests: list[Manifest] = collect(
-            "helm", self._without_idle_hooks(), self._origin, state.limits
+            "helm", self._without_unused_hooks(), self._origin, state.limits
         )
 
-    def _without_idle_hooks(self) -> Iterator[ParsedDocument | FileProblem]:
+    def _without_unused_hooks(self) -> Iterator[ParsedDocument | FileProblem]:
         """They go before anything is checked: they often have a random name, or none."""
         for found in documents_in(self._printed, self._state.limits):
             body = found.value if isinstance(found, ParsedDocument) else None
@@ -111,24 +111,19 @@ def pair_renders(first: Sequence[Manifest], second: Sequence[Manifest] | None = 
         return list(first)
     unmatched: dict[Ref, deque[Manifest]] = defaultdict(deque)
     for manifest in second:
-        unmatched[_identity(manifest)].append(manifest)
+        unmatched[declared_ref(manifest.body)].append(manifest)
     paired: list[Manifest] = []
     alone: list[Manifest] = []
     for manifest in first:
-        if candidates := unmatched[_identity(manifest)]:
-            twin = candidates.popleft().body
-            paired.append(Manifest(manifest.body, manifest.origin, None if twin == manifest.body else twin))
+        if candidates := unmatched[declared_ref(manifest.body)]:
+            other = candidates.popleft().body
+            paired.append(Manifest(manifest.body, manifest.origin, None if other == manifest.body else other))
         else:
             alone.append(manifest)
     alone += (manifest for rest in unmatched.values() for manifest in rest)
     if alone:
         raise failure(list(dict.fromkeys(map(_random_name, alone))))
     return paired
-
-
-def _identity(manifest: Manifest) -> Ref:
-    metadata = manifest.body["metadata"]
-    return group_kind_of(manifest.body).ref(metadata.get("namespace") or "", metadata["name"])
 
 
 def _random_name(manifest: Manifest) -> Problem:

@@ -31,11 +31,11 @@ def pull(state: RenderState, chart: Url, version: str) -> tuple[bytes, Archive]:
     state.has_unpinned_input |= not is_exact
     key = f"{chart} {version}"
     cached = state.settings.cache_dir / "charts" / hashlib.sha256(key.encode()).hexdigest()
-    known = state.downloads.get(key) or (_recall(cached) if is_exact else None)
+    known = state.downloads.get(key) or (_read_cached(cached) if is_exact else None)
     content = state.downloads[key] = known or _download(state, chart, version)
     archive = inspect(state, chart.shown, content)
     if is_exact and not known:
-        _keep(cached, content)
+        _write_cached(cached, content)
     return content, archive
 
 
@@ -76,7 +76,7 @@ def _helm_pull(state: RenderState, chart: Url, *args: str) -> None:
         state.workspace.run("helm", "pull", *args, "--plain-http", about=chart.shown, env=env)
 
 
-def _recall(file: Path) -> bytes | None:
+def _read_cached(file: Path) -> bytes | None:
     """An entry starts with its own digest, so a damaged one is just downloaded again."""
     try:
         entry = file.read_bytes()
@@ -88,7 +88,7 @@ def _recall(file: Path) -> bytes | None:
     return content if hashlib.sha256(content).digest() == digest else None
 
 
-def _keep(file: Path, content: bytes) -> None:
+def _write_cached(file: Path, content: bytes) -> None:
     with suppress(OSError):  # a full or read-only cache only costs a download
         file.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.NamedTemporaryFile(dir=file.parent, delete=False) as partial:
@@ -111,7 +111,7 @@ def version_to_fetch(dependency: Json, locked: list[Json]) -> str:
     return next((version for version in versions if _may_satisfy(version, wanted)), wanted)
 
 
-def plainly_misses(version: str, wanted: str) -> bool:
+def is_outside_range(version: str, wanted: str) -> bool:
     """In Helm, a range that names any pre-release takes all of them."""
     if "-" in wanted and not EXACT_VERSION.fullmatch(wanted):
         return "-" not in version and not _may_satisfy(version, wanted)

@@ -13,7 +13,6 @@ from gitsync.model.files import MANIFEST_SUFFIXES
 from gitsync.model.objects import Manifest, Skipped
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import without_credentials
-from gitsync.render.context import LazyCapabilities
 from gitsync.render.errors import BadReference
 from gitsync.render.files.listing import KUSTOMIZATION_FILES
 from gitsync.render.files.unused import used_despite_patterns
@@ -32,22 +31,19 @@ _RENDERED = ("templates/", "crds/", "charts/")
 _API_VERSION = re.compile(rb'^(\{\s*)?"?apiVersion"?:', re.MULTILINE)
 
 
-def render_chart(state: RenderState, folder: str, cluster: LazyCapabilities) -> list[list[Manifest]]:
+def render_chart(state: RenderState, folder: str) -> list[list[Manifest]]:
     """One list of manifests, or two where the renders differ."""
     helm = state.app.helm or Helm.model_validate({})
     state.helm_mode = "install"
     assembler = Assembler(state)
     chart = _assemble(state, assembler, helm, folder)
-    if capabilities := cluster.capabilities():
+    flags = [f"--namespace={state.app.namespace}", "--include-crds"]
+    if capabilities := state.cluster.capabilities():
         staged = state.workspace.folder / _STAGED
         state.unknown_api = check_unknown_apis(staged, chart.location, capabilities.unknown_apis)
-    flags = [
-        f"--namespace={state.app.namespace}",
-        "--include-crds",
-        *values_flags(state, helm, folder),
-        *_capabilities(cluster),
-        *schema_flags(state, assembler.schemas),
-    ]
+        flags.append(f"--kube-version={capabilities.kube_version}")
+        flags += (f"--api-versions={version}" for version in capabilities.api_versions)
+    flags += (*values_flags(state, helm, folder), *schema_flags(state, assembler.schemas))
     command = "template", *flags, "--", helm.release_name or state.app.name, f"./{_STAGED}"
     runs = 1 if state.has_decoys else 2
     try:
@@ -59,9 +55,7 @@ def render_chart(state: RenderState, folder: str, cluster: LazyCapabilities) -> 
     outputs = [HelmOutput(state, chart, text) for text in dict.fromkeys(printed)]
     state.skipped += [*outputs[0].hooks, *unrendered(chart)]
     if helm.version and not chart.is_remote:
-        state.skipped.append(
-            Skipped(chart.location, "the chart is in the repository, so helm.version is not used")
-        )
+        state.skip(chart.location, "the chart is in the repository, so helm.version is not used")
     rendered = {manifest.origin.file for manifest in outputs[0].manifests}
     state.skipped += used_despite_patterns(state.app, folder, rendered)
     return [output.manifests for output in outputs]
@@ -82,12 +76,6 @@ def _assemble(state: RenderState, assembler: Assembler, helm: Helm, folder: str)
         if helm.chart:
             raise bad.at(f"the app's chart {without_credentials(helm.chart)}", None) from None
         raise bad.at("the chart", folder or ".") from None
-
-
-def _capabilities(cluster: LazyCapabilities) -> Iterator[str]:
-    if capabilities := cluster.capabilities():
-        yield f"--kube-version={capabilities.kube_version}"
-        yield from (f"--api-versions={version}" for version in capabilities.api_versions)
 
 
 def check_unknown_apis(staged: Path, location: str, unknown_apis: Collection[str]) -> str | None:

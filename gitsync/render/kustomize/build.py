@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from gitsync.model.kinds import CONFIG
-from gitsync.model.objects import Json, Manifest, Origin, Skipped, group_kind_of
+from gitsync.model.objects import Json, Manifest, Origin, group_kind_of
 from gitsync.render.errors import BadReference
 from gitsync.render.kustomize import tracing
 from gitsync.render.kustomize.locations import Folder
@@ -58,7 +58,7 @@ class Kustomizer:
                 raise bad.at("the folder", path or ".") from None
         self.spare_components = components.keys() - self.files_in_use
         for path in self.spare_components:
-            self._state.skipped.append(Skipped(components[path], "a Kustomize component that nothing uses"))
+            self._state.skip(components[path], "a Kustomize component that nothing uses")
         return [name for path, name in staged.items() if path not in self.files_in_use]
 
     def build(self, roots: Sequence[str], renders: list[list[Manifest]]) -> list[list[Manifest]]:

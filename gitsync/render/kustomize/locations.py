@@ -22,8 +22,8 @@ from gitsync.render.state import RenderState, follow
 
 _REMOTE = re.compile(r"[a-z][a-z0-9+.-]*://|git::|[\w.-]+@[\w.-]+:|github\.com[/:]", re.IGNORECASE)
 _MOST_REPOSITORIES = 100
-# Where Kustomize sees the repository end and the folder begin. With no sign, that is after two names.
-_SIGNS = (r"(.*?/_git/[^/]+)/*(.*)", r"(.+?)//(.*)", r"(.*?\.git)(?:/|$)(.*)")
+# Where Kustomize splits a URL into repository and folder. If none matches, it splits after two names.
+_SPLITS = (r"(.*?/_git/[^/]+)/*(.*)", r"(.+?)//(.*)", r"(.*?\.git)(?:/|$)(.*)")
 _TWO_NAMES = r"((?:/[^/]+){0,2})/?(.*)"
 
 
@@ -45,7 +45,6 @@ class Download(NamedTuple):
 class Locator:
     def __init__(self, state: RenderState) -> None:
         self._state = state
-        self._repositories = state.repositories
 
     def find(
         self, start: Folder, reference: str, *, file: bool, folder: bool
@@ -66,7 +65,7 @@ class Locator:
         url = allowed_url(self._state, text)
         if file and not folder:
             return Download(url.shown, download(self._state, url))
-        may_be_file = file and text == reference and not plainly_names_repository(url)
+        may_be_file = file and text == reference and not _is_clearly_a_repository(url)
         if may_be_file and (downloaded := self._file_of_objects(url)):
             return downloaded
         base = Base.at(url)
@@ -88,12 +87,14 @@ class Locator:
 
     def _repository(self, base: Base) -> Paths:
         key = base.repository, base.ref
-        if key not in self._repositories:
-            if len(self._repositories) >= _MOST_REPOSITORIES:
-                why = f"is one more than the {_MOST_REPOSITORIES} remote repositories that an app may use"
+        if key not in self._state.repositories:
+            if len(self._state.repositories) >= _MOST_REPOSITORIES:
+                why = f"is over the limit of {_MOST_REPOSITORIES} remote repositories for one app"
                 raise BadReference(why, "commit a copy")
-            self._repositories[key] = Paths(open_base(self._state, base), prefix=f"{base.repository}//")
-        return self._repositories[key]
+            self._state.repositories[key] = Paths(
+                _open_base(self._state, base), prefix=f"{base.repository}//"
+            )
+        return self._state.repositories[key]
 
 
 def _inside(start: Folder, reference: str) -> Folder | LocalFile:
@@ -109,32 +110,28 @@ class Base(NamedTuple):
 
     @classmethod
     def at(cls, url: Url) -> Base:
-        match = next(filter(None, (re.fullmatch(form, url.path) for form in (*_SIGNS, _TWO_NAMES))))
+        match = next(filter(None, (re.fullmatch(form, url.path) for form in (*_SPLITS, _TWO_NAMES))))
         query = parse_qs(url.query)
         (ref, *_) = query.get("ref") or query.get("version") or ["HEAD"]
         return cls(url._replace(path=match[1]).shown, ref, match[2].strip("/"))
 
 
-def plainly_names_repository(url: Url) -> bool:
-    return any(re.fullmatch(form, url.path) for form in _SIGNS)
+def _is_clearly_a_repository(url: Url) -> bool:
+    return any(re.fullmatch(form, url.path) for form in _SPLITS)
 
 
-def open_base(state: RenderState, base: Base) -> Tree:
+def _open_base(state: RenderState, base: Base) -> Tree:
     """Fetches the repository of a base whose URL has been allowed. Raises BadReference."""
     if not re.fullmatch(r"\w[\w./+@-]*", base.ref):
-        raise BadReference("has a ref that is no branch, tag or commit", "correct the ref")
+        raise BadReference("has a ref that is not a valid branch, tag or commit", "correct the ref")
     if state.open_remote_base is None:
         raise BadReference("is a remote base, which this command cannot fetch", "commit a copy")
     state.has_unpinned_input |= not re.fullmatch(r"[0-9a-f]{40}", base.ref)
     workspace = state.workspace
+    folder = workspace.folder / workspace.new_name("remote")
     try:
         return state.open_remote_base(
-            base.repository,
-            base.ref,
-            folder=workspace.folder / workspace.new_name("remote"),
-            processes=workspace.processes,
-            timeout=workspace.timeout,
-            output_bytes=state.limits.app_bytes,
+            base.repository, base.ref, folder, workspace.processes, workspace.limits
         )
     except Failure as failed:
         cause = failed.problems[0]

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
-from gitsync.model.objects import Json, Skipped, dicts, dig
+from gitsync.model.objects import Json, dicts, dig
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import MASK, without_credentials
 from gitsync.render.errors import BadReference
 from gitsync.render.files.listing import KUSTOMIZATION_FILES
 from gitsync.render.kustomize import fields
-from gitsync.render.kustomize.fields import Role, Shape
+from gitsync.render.kustomize.fields import Role
 from gitsync.render.kustomize.locations import Download, Folder, LocalFile, Locator
 from gitsync.render.kustomize.stage import SourceFile, Stage, secrets_in_assignment
 from gitsync.render.parse.document import ParsedDocument
@@ -67,16 +67,16 @@ class References:
                 SourceFile(file, content), parse_map(file, text, self._state.limits)
             )
             if b"---" in text and len(parse(file, text, self._state.limits)) > 1:
-                self._state.skipped.append(Skipped(file, "Kustomize reads only the file's first document"))
+                self._state.skip(file, "Kustomize reads only the file's first document")
         return self._read[folder]
 
     def stage_folder(self, folder: Folder, plugin_user: _Site | None = None) -> str:
         if folder in self._staged and not plugin_user:
             return self._staged[folder]
         if folder in self._entered:
-            raise BadReference("leads round in a circle", "remove one of the references")
+            raise BadReference("is part of a circular reference", "remove one of the references")
         if len(self._entered) >= _DEEPEST_BASE:
-            raise BadReference(f"lies more than {_DEEPEST_BASE} bases deep", "use fewer layers")
+            raise BadReference(f"is nested more than {_DEEPEST_BASE} bases deep", "use fewer layers")
         kustomization = self.read(folder)
         self._entered.append(folder)
         try:
@@ -97,13 +97,9 @@ class References:
         for key, entries in given.body.items():
             for entry in dicts(entries):
                 _note_generator(given.source, key, entry.get("name"))
-        self.bodies[site.staged] = self._rewrite(given.body, shape, site)
+        self.bodies[site.staged] = fields.rewrite(given.body, shape, partial(self._change, site))
         self._stage.write_kustomization(site.staged, self.bodies[site.staged])
         return site.staged
-
-    def _rewrite(self, body: Json, shape: Shape, site: _Site) -> Json:
-        rewritten: Json = fields.rewrite(body, shape, partial(self._change, site))
-        return rewritten
 
     def _change(self, site: _Site, role: Role, text: str) -> str:
         try:
@@ -171,10 +167,8 @@ class References:
         configs = [_built_in(document.value, source) for document in documents]
         for body in configs:
             _note_generator(source, body["kind"], body.get("name") or dig(body, "metadata", "name"))
-        site_of_config = replace(user, source=source)
-        rewritten = [
-            self._rewrite(body, fields.plugin_shape(body["kind"]), site_of_config) for body in configs
-        ]
+        change = partial(self._change, replace(user, source=source))
+        rewritten = [fields.rewrite(body, fields.plugin_shape(body["kind"]), change) for body in configs]
         return self._stage.add_bodies(site.staged, source, rewritten)
 
     def _content(self, found: LocalFile | Download) -> tuple[str, bytes, bytes]:

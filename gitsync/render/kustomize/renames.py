@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from gitsync.model.kinds import CONFIG, CONFIG_MAP, CRD, SECRET
-from gitsync.model.objects import GroupKind, Json, Manifest, Origin, Ref, Skipped, group_kind_of
+from gitsync.model.objects import GroupKind, Json, Manifest, Origin, Ref, declared_ref, group_kind_of
 from gitsync.model.problems import Problem
 from gitsync.render.errors import failure
 from gitsync.render.state import RenderState
@@ -92,17 +92,19 @@ class _Resolver:
     def __init__(self, state: RenderState, manifests: Sequence[Manifest], renames: Iterable[Rename]) -> None:
         self._state = state
         self._by_old_name: dict[Ref, list[Rename]] = defaultdict(list)
-        declared = {self._ref(manifest.body) for manifest in manifests}
+        declared = {declared_ref(manifest.body, self._state.app.namespace) for manifest in manifests}
         for rename in renames:
             for name in {rename.written, rename.unhashed}:
-                if (ref := self._ref(rename.body)._replace(name=name)) not in declared:
+                if (
+                    ref := declared_ref(rename.body, state.app.namespace)._replace(name=name)
+                ) not in declared:
                     self._by_old_name[ref].append(rename)
         self.problems: list[Problem] = []
 
     def resolve(self, manifest: Manifest) -> Manifest:
         if not self._by_old_name:
             return manifest
-        namespace = self._ref(manifest.body).namespace
+        namespace = declared_ref(manifest.body, self._state.app.namespace).namespace
         body = with_references(manifest.body, namespace, lambda ref: self._new_name(ref, manifest))
         return manifest if body == manifest.body else Manifest(body, manifest.origin)
 
@@ -122,7 +124,7 @@ class _Resolver:
                 f"{what}, which Kustomize renamed to {found[0].name} without changing that reference;"
                 " write the new name, or add a nameReference under `configurations`"
             )
-            self._state.skipped.append(Skipped(referrer.origin.file, reason))
+            self._state.skip(referrer.origin.file, reason)
         return ref.name
 
     def _candidates(self, ref: Ref, referrer: Manifest) -> tuple[list[Rename], list[Rename]]:
@@ -135,12 +137,6 @@ class _Resolver:
         # Of the overlays `a-` and `a-b-`, an object `a-b-web` is from the second.
         longest = max((len(each.unhashed) for each in fitting), default=0)
         return [each for each in fitting if len(each.unhashed) == longest], together
-
-    def _ref(self, body: Json) -> Ref:
-        metadata = body["metadata"]
-        return group_kind_of(body).ref(
-            metadata.get("namespace") or self._state.app.namespace, metadata["name"]
-        )
 
 
 def with_references(body: Json, namespace: str, rename: Callable[[Ref], str]) -> Json:

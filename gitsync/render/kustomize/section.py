@@ -20,7 +20,7 @@ def refuse_false_lists(manifests: Sequence[Manifest]) -> None:
     """Kustomize unpacks any kind that ends in List, so one with empty `items` would vanish."""
     fix = "move it to an app with no kustomize section"
     problems = [
-        Problem.at(found.origin, f"Kustomize would take this {found.body['kind']} for a List", fix=fix)
+        Problem.at(found.origin, f"Kustomize would treat this {found.body['kind']} as a List", fix=fix)
         for found in manifests
         if found.body["kind"].endswith("List") and "items" in found.body
     ]
@@ -39,7 +39,7 @@ def with_generated_names(given: Sequence[Manifest], built: Sequence[Manifest]) -
     """A hook's name stands in for its `generateName`, so a change to either must reach the other."""
     prefixes = {(found.body["kind"], _names(found)[0]) for found in given if len(set(_names(found))) == 1}
 
-    def mended(found: Manifest) -> Manifest:
+    def corrected(found: Manifest) -> Manifest:
         kind, (name, prefix) = found.body["kind"], _names(found)
         if prefix and (kind, prefix) in prefixes:
             return Manifest(with_value(found.body, ("metadata", "generateName"), name), found.origin)
@@ -47,7 +47,7 @@ def with_generated_names(given: Sequence[Manifest], built: Sequence[Manifest]) -
             return Manifest(with_value(found.body, ("metadata", "name"), prefix), found.origin)
         return found
 
-    return [mended(found) for found in built]
+    return [corrected(found) for found in built]
 
 
 def _names(found: Manifest) -> tuple[str, str]:

@@ -23,14 +23,14 @@ class FileProblem:
     # A foreign tool's file may have this fault and be intact, so it is no sign of a damaged manifest.
     tolerable: bool = False
 
-    def problem(self, file: str) -> Problem:
+    def in_file(self, file: str) -> Problem:
         return Problem(self.message, self.fix, file, self.line)
 
 
 class ParseError(Exception):
-    def __init__(self, fault: FileProblem) -> None:
-        super().__init__(fault.message)
-        self.fault = fault
+    def __init__(self, line: int, message: str, fix: str, *, tolerable: bool = False) -> None:
+        super().__init__(message)
+        self.problem = FileProblem(line, message, fix, tolerable)
 
 
 @dataclass
@@ -50,6 +50,9 @@ class Outline:
         while path not in self.lines:
             path = path[:-1]
         return self.lines[path]
+
+    def problem(self, path: FieldPath, message: str, fix: str) -> FileProblem:
+        return FileProblem(self.line(path), message, fix)
 
 
 def outlined_child(parent: FieldPath | None, step: str | int) -> FieldPath | None:
@@ -72,7 +75,7 @@ class ParsedDocument:
 
 def too_deep(line: int, limits: Limits) -> ParseError:
     message = f"nested deeper than the nesting limit of {limits.nesting:,} levels"
-    return ParseError(FileProblem(line, message, f"flatten the document, or {how_to_raise('nesting')}"))
+    return ParseError(line, message, f"flatten the document, or {how_to_raise('nesting')}")
 
 
 def line_at(text: str, offset: int) -> int:

@@ -95,10 +95,8 @@ def _why_foreign(document: ParsedDocument) -> str:
 
 def _stray(document: ParsedDocument) -> FileProblem:
     """Beside manifests, such a document is most likely the cut-off end of one."""
-    message = "this document is no manifest, but others in the file are"
-    return FileProblem(
-        document.line, message, "remove a stray `---`, or move the document to a file of its own"
-    )
+    message = "this document is not a manifest, but others in the file are"
+    return FileProblem(document.line, message, "remove a stray `---`, or move the document to its own file")
 
 
 def collect(
@@ -133,6 +131,8 @@ def _unpack(document: ParsedDocument | FileProblem) -> Iterator[Manifest | FileP
     if isinstance(document, FileProblem):
         yield document
     elif is_foreign(document):
-        yield FileProblem(document.line, "a document is no manifest", "give it apiVersion, kind and metadata")
+        yield FileProblem(
+            document.line, "a document is not a manifest", "give it apiVersion, kind and metadata"
+        )
     else:
         yield from manifests_in(document, "")

@@ -11,7 +11,6 @@ from typing import Any
 from gitsync.model.limits import Limits
 from gitsync.render.parse.document import (
     FieldPath,
-    FileProblem,
     LineCounter,
     Outline,
     ParsedDocument,
@@ -52,13 +51,11 @@ def read_json(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocu
             line = lines.line_at(min(error.pos, len(text) - 1))
             cause = error.msg.removesuffix(" at").removesuffix(" starting")
             fix = "check the commas, quotes and brackets here and above; JSON has no comments"
-            raise NotJson(FileProblem(line, f"invalid JSON: {cause[0].lower()}{cause[1:]}", fix)) from None
+            raise NotJson(line, f"invalid JSON: {cause[0].lower()}{cause[1:]}", fix) from None
         except RecursionError:
             raise too_deep(lines.line_at(start), limits) from None
         except BadScalar as bad:
-            raise ParseError(
-                FileProblem(lines.line_at(start), bad.message, bad.fix, tolerable=True)
-            ) from None
+            raise ParseError(lines.line_at(start), bad.message, bad.fix, tolerable=True) from None
         yield ParsedDocument(value, _outline(_TOKEN.finditer(text, start, end), lines, limits))
         start = _skip_space(text, end)
 
@@ -83,10 +80,8 @@ def _outline(tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits
     for token in tokens:
         text, string, colon = token.group(0, 1, 2)
         if string and "\\u" in string and _SURROGATE.search(json.loads(string)):
-            message = "a string has half of a surrogate pair, which is no character"
-            raise ParseError(
-                FileProblem(lines.line_at(token.start()), message, "remove the escape", tolerable=True)
-            )
+            message = "a string has half of a surrogate pair, which is not a valid character"
+            raise ParseError(lines.line_at(token.start()), message, "remove the escape", tolerable=True)
         if text in ("}", "]"):
             top = stack.pop()
             continue

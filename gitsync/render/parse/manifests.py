@@ -46,7 +46,7 @@ def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | Fil
     while pending:
         body, path = pending.pop()
         if not isinstance(body, dict):
-            yield FileProblem(outline.line(path), "an item of a List is not an object", "remove it")
+            yield outline.problem(path, "an item of a List is not an object", "remove it")
         elif fault := _run_together(path, outline):
             yield fault
         elif _is_list(body):
@@ -57,9 +57,7 @@ def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | Fil
                 )
             else:
                 line = outline.line((*path, key_like("items", body) or "items"))
-                yield FileProblem(
-                    line, "a List has no list of `items`", "write `items:`, and `- ` before each one"
-                )
+                yield FileProblem(line, "a List has no `items` list", "write `items:`, and `- ` before each")
         elif faults := [
             *_type_faults(body := _named(body), path, outline),
             *_metadata_faults(body, path, outline),
@@ -73,21 +71,19 @@ def _named(body: Json) -> Json:
     """A hook with only `generateName` goes by that prefix until its release gives it a name."""
     annotations, prefix = dig(body, "metadata", "annotations"), dig(body, "metadata", "generateName")
     is_hook = isinstance(annotations, dict) and hook_of(annotations) is not None
-    return (
-        with_value(body, ("metadata", "name"), prefix)
-        if is_hook and prefix and not dig(body, "metadata", "name")
-        else body
-    )
+    if is_hook and prefix and not dig(body, "metadata", "name"):
+        return with_value(body, ("metadata", "name"), prefix)
+    return body
 
 
 def _document_fault(document: ParsedDocument) -> FileProblem | None:
     value, line = document.value, document.line
     if isinstance(value, list):
         return FileProblem(
-            line, "manifests stand in a bare list", "separate them with `---`, or use `kind: List`"
+            line, "the document is a bare list", "put `---` between manifests, or use `kind: List`"
         )
     if not isinstance(value, dict):
-        fix = "write `key: value`, with a space after the colon; if it is no manifest, rename the file"
+        fix = "write `key: value`, with a space after the colon; if it is not a manifest, rename the file"
         return FileProblem(line, "the document is only text, not a manifest", fix)
     if _is_encrypted(value):
         message = "the document has SOPS metadata, but was not decrypted"
@@ -121,7 +117,7 @@ def _is_list(body: Json) -> bool:
         return True
     if not (isinstance(kind, str) and kind.endswith("List") and "items" in body):
         return False
-    # A custom kind such as AllowList has a name, and items that are no objects.
+    # A custom kind such as AllowList has a name, and items that are not objects.
     holds_maps = isinstance(items, list) and any(isinstance(item, dict) for item in items)
     return holds_maps or not dig(body, "metadata", "name")
 
@@ -138,9 +134,7 @@ def _type_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[File
         if field not in body:
             yield _missing(field, body, path, outline)
         elif not _is_text(body[field]):
-            yield FileProblem(
-                outline.line((*path, field)), f"`{field}` is empty or not a string", "give it its value"
-            )
+            yield outline.problem((*path, field), f"`{field}` is empty or not a string", "give it its value")
 
 
 def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
@@ -149,23 +143,21 @@ def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[
         return
     metadata, path = body["metadata"], (*path, "metadata")
     if not isinstance(metadata, dict):
-        yield FileProblem(outline.line(path), "`metadata` is empty or not a map", "indent `name: …` under it")
+        yield outline.problem(path, "`metadata` is empty or not a map", "indent `name: …` under it")
         return
     if fault := _name_fault(metadata, path, outline):
         yield fault
     if not isinstance(metadata.get("namespace"), str | None):
-        yield FileProblem(
-            outline.line((*path, "namespace")), "`metadata.namespace` is not a string", "quote it"
-        )
+        yield outline.problem((*path, "namespace"), "`metadata.namespace` is not a string", "quote it")
     for field in _STRING_MAPS:
         entries = metadata.get(field)
         if isinstance(entries, dict):
             for key in (key for key, value in entries.items() if not isinstance(value, str | None)):
                 message = f"a value in `metadata.{field}` is not a string"
-                yield FileProblem(outline.line((*path, field, key)), message, "quote it")
+                yield outline.problem((*path, field, key), message, "quote it")
         elif entries is not None:
             fix = "write each entry as `key: value`, with no dash"
-            yield FileProblem(outline.line((*path, field)), f"`metadata.{field}` is not a map", fix)
+            yield outline.problem((*path, field), f"`metadata.{field}` is not a map", fix)
 
 
 def _name_fault(metadata: Json, path: FieldPath, outline: Outline) -> FileProblem | None:
@@ -173,23 +165,21 @@ def _name_fault(metadata: Json, path: FieldPath, outline: Outline) -> FileProble
     if _is_text(name):
         return None
     if not isinstance(name, str | None):
-        return FileProblem(outline.line((*path, "name")), "`metadata.name` is not a string", "quote it")
+        return outline.problem((*path, "name"), "`metadata.name` is not a string", "quote it")
     if metadata.get("generateName"):
         message = "`metadata.generateName` gives a new name each time, so the object cannot be tracked"
-        return FileProblem(
-            outline.line((*path, "generateName")), message, "set `metadata.name` instead, or make it a hook"
+        return outline.problem(
+            (*path, "generateName"), message, "set `metadata.name` instead, or make it a hook"
         )
-    line = outline.line((*path, key_like("name", metadata) or "name"))
-    return FileProblem(line, "`metadata.name` is missing or empty", "give the object a `name`")
+    key = key_like("name", metadata) or "name"
+    return outline.problem((*path, key), "`metadata.name` is missing or empty", "give the object a `name`")
 
 
 def _missing(field: str, body: Json, path: FieldPath, outline: Outline) -> FileProblem:
     if misspelt := key_like(field, body):
-        return FileProblem(
-            outline.line((*path, misspelt)), f"`{field}` is misspelt", f"write it as `{field}`"
-        )
-    fix = "add it, or remove a stray `---`; if this is no manifest, move it out of the app's path"
-    return FileProblem(outline.line(path), f"this looks like a manifest, but has no `{field}`", fix)
+        return outline.problem((*path, misspelt), f"`{field}` is misspelt", f"write it as `{field}`")
+    fix = "add it, or remove a stray `---`; if this is not a manifest, move it out of the app's path"
+    return outline.problem(path, f"this looks like a manifest, but has no `{field}`", fix)
 
 
 def _is_text(value: Any) -> bool:

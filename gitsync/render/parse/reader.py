@@ -38,7 +38,7 @@ MOST_FAULTS = 20
 def parse(name: str, content: bytes, limits: Limits) -> list[ParsedDocument]:
     found = list(documents_in(content, limits))
     if faults := list(islice((item for item in found if isinstance(item, FileProblem)), MOST_FAULTS)):
-        raise Failure(*(fault.problem(name) for fault in faults))
+        raise Failure(*(fault.in_file(name) for fault in faults))
     return [item for item in found if isinstance(item, ParsedDocument)]
 
 
@@ -65,8 +65,13 @@ def line_of(words: str, content: bytes) -> int | None:
     return next((number for number, line in lines if written.search(re.split(r"(?:^|\s)#", line)[0])), None)
 
 
-def read_documents(text: str, limits: Limits) -> Iterator[ParsedDocument | FileProblem]:
+def documents_in(content: bytes, limits: Limits) -> Iterator[ParsedDocument | FileProblem]:
     """Each document that is not empty, or why it cannot be read."""
+    try:
+        text = _decode(content)
+    except ParseError as error:
+        yield error.problem
+        return
     if ("<<<<<<<" in text or ">>>>>>>" in text) and (marker := _CONFLICT_MARKER.search(text)):
         fix = "finish the merge: keep one side and remove the markers"
         yield FileProblem(line_at(text, marker.start()), "the file has an unresolved Git merge conflict", fix)
@@ -79,7 +84,7 @@ def read_documents(text: str, limits: Limits) -> Iterator[ParsedDocument | FileP
                 if document.value not in (None, {}, []):
                     yield document
         except ParseError as error:
-            yield error.fault
+            yield error.problem
 
 
 def _parts(text: str) -> Iterator[tuple[int, str]]:
@@ -106,34 +111,23 @@ def _read_json_or_flow_yaml(text: str, first_line: int, limits: Limits) -> Itera
         # The first is held back until it is clear that no YAML, such as a comment, follows it.
         opening = list(islice(values, 2))
     except NotJson as not_json:
-        yield from _read_flow_yaml(text, first_line, limits, not_json.fault)
+        if document := _read_flow_yaml(text, first_line, limits, not_json):
+            yield document
     else:
         yield from opening
         yield from values
 
 
-def _read_flow_yaml(
-    text: str, first_line: int, limits: Limits, as_json: FileProblem
-) -> Iterator[ParsedDocument]:
+def _read_flow_yaml(text: str, first_line: int, limits: Limits, not_json: NotJson) -> ParsedDocument | None:
     if is_json_with_comments(text):
-        raise ParseError(
-            FileProblem(as_json.line, "JSON cannot have comments", "remove them", tolerable=True)
-        )
+        raise ParseError(not_json.problem.line, "JSON cannot have comments", "remove them", tolerable=True)
     try:
-        if document := read_yaml(text, first_line, limits):
-            yield document
-    except ParseError as as_yaml:
-        raise (ParseError(as_json) if _MEANT_AS_JSON.match(text) else as_yaml) from None
+        return read_yaml(text, first_line, limits)
+    except ParseError as not_yaml:
+        raise (not_json if _MEANT_AS_JSON.match(text) else not_yaml) from None
 
 
-def documents_in(content: bytes, limits: Limits) -> Iterator[ParsedDocument | FileProblem]:
-    try:
-        yield from read_documents(decode(content), limits)
-    except ParseError as error:
-        yield error.fault
-
-
-def decode(content: bytes) -> str:
+def _decode(content: bytes) -> str:
     """Text with no byte-order marks, in which every line ends in a line feed. Raises ParseError."""
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8")
     try:
@@ -142,11 +136,11 @@ def decode(content: bytes) -> str:
         line = content[: error.start].decode(encoding, errors="replace").count("\n") + 1
         is_legacy_text = not _BINARY_BYTE.search(content)
         message = f"the file is not valid {encoding.upper()}"
-        raise ParseError(FileProblem(line, message, _SAVE_AS_UTF8, tolerable=is_legacy_text)) from None
+        raise ParseError(line, message, _SAVE_AS_UTF8, tolerable=is_legacy_text) from None
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         message = "the file has NUL bytes: it is binary, or UTF-16 with no byte-order mark"
-        raise ParseError(FileProblem(line_at(text, text.index("\0")), message, _SAVE_AS_UTF8))
+        raise ParseError(line_at(text, text.index("\0")), message, _SAVE_AS_UTF8)
     if "\ufeff" in text:
         text = _MARK_AT_LINE_START.sub("", text)
     return text if text.endswith("\n") else text + "\n"

@@ -95,6 +95,10 @@ def json_number(number: int | float) -> int | float:
     return number
 
 
+def json_scalar(value: Scalar) -> Scalar:
+    return json_number(value) if type(value) is int or type(value) is float else value
+
+
 def json_key(value: Scalar) -> str:
     if isinstance(value, str):
         return value
@@ -114,8 +118,7 @@ def plain_value(text: str) -> Scalar:
 
 
 def _value(text: str) -> Scalar:
-    value = Unquoted(text) if "${" in text else plain(text)
-    return json_number(value) if type(value) is int or type(value) is float else value
+    return json_scalar(Unquoted(text) if "${" in text else plain(text))
 
 
 _common_value = lru_cache(maxsize=2048)(_value)  # as for keys: names, labels and images repeat

@@ -17,7 +17,6 @@ from gitsync.model.limits import Limits, how_to_raise
 from gitsync.render.parse import scalars
 from gitsync.render.parse.document import (
     FieldPath,
-    FileProblem,
     Outline,
     ParsedDocument,
     ParseError,
@@ -94,47 +93,48 @@ class _YamlReader:
         value = self._read_root()
         self._parser.get_event()  # the document's end
         if not isinstance(following := self._parser.get_event(), yaml.StreamEndEvent):
-            raise self._error(
-                following, "a document follows `...`, and kubectl drops it", "put `---` above it"
-            )
+            raise self._error(following, "kubectl drops a document after `...`", "put `---` above it")
         return ParsedDocument(value, self._outline, self._alias_bytes)
 
     def _read_root(self) -> Any:
         holder = top = _YamlContainer([], None, None, 0)
         stack: list[_YamlContainer] = []
         next_event = self._parser.get_event
-        while not holder.value:
-            event: Any = next_event()
-            kind = type(event)
-            in_map = type(top.value) is dict
-            wants_key = in_map and top.key is _NO_KEY
-            if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
-                closed, top = top, stack.pop()
-                value = self._close(closed, top, event)
-            elif wants_key:
-                top.key = self._key(event)
-                if top.path is not None and top.key is not _MERGE_KEY:
-                    self._outline.note((*top.path, top.key), self._line(event))
-                continue
-            else:
-                if top.path is not None and not in_map:
-                    self._outline.note((*top.path, len(top.value)), self._line(event))
-                if kind is yaml.ScalarEvent:
-                    value = self._scalar(event)
-                elif kind is yaml.AliasEvent:
-                    value = self._expand(event, top, len(stack))
-                else:
-                    stack.append(top)
-                    top = self._open(event, top, len(stack))
+        try:
+            while not holder.value:
+                event: Any = next_event()
+                kind = type(event)
+                in_map = type(top.value) is dict
+                wants_key = in_map and top.key is _NO_KEY
+                if kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
+                    closed, top = top, stack.pop()
+                    value = self._close(closed, top, event)
+                elif wants_key:
+                    top.key = self._key(event)
+                    if top.path is not None and top.key is not _MERGE_KEY:
+                        self._outline.note((*top.path, top.key), self._line(event))
                     continue
-            if type(top.value) is list:
-                top.value.append(value)
-                continue
-            if top.key is _MERGE_KEY:
-                self._merge(value, top.value, event)
-            else:
-                top.value[top.key] = value
-            top.key = _NO_KEY
+                else:
+                    if top.path is not None and not in_map:
+                        self._outline.note((*top.path, len(top.value)), self._line(event))
+                    if kind is yaml.ScalarEvent:
+                        value = self._scalar(event)
+                    elif kind is yaml.AliasEvent:
+                        value = self._expand(event, top, len(stack))
+                    else:
+                        stack.append(top)
+                        top = self._open(event, top, len(stack))
+                        continue
+                if type(top.value) is list:
+                    top.value.append(value)
+                    continue
+                if top.key is _MERGE_KEY:
+                    self._merge(value, top.value, event)
+                else:
+                    top.value[top.key] = value
+                top.key = _NO_KEY
+        except scalars.BadScalar as bad:
+            raise ParseError(self._line(event), bad.message, bad.fix, tolerable=True) from None
         return holder.value[0]
 
     def _open(self, event: Any, parent: _YamlContainer, depth: int) -> _YamlContainer:
@@ -160,15 +160,9 @@ class _YamlReader:
         return closed.value
 
     def _scalar(self, event: Any) -> scalars.Scalar:
-        try:
-            if not (event.style or event.tag or event.anchor):
-                return scalars.plain_value(event.value)
-            value = self._typed(event)
-            if type(value) is int or type(value) is float:
-                return scalars.json_number(value)
-        except scalars.BadScalar as bad:
-            raise self._bad_scalar(event, bad) from None
-        return value
+        if not (event.style or event.tag or event.anchor):
+            return scalars.plain_value(event.value)
+        return scalars.json_scalar(self._typed(event))
 
     def _typed(self, event: Any) -> scalars.Scalar:
         value: scalars.Scalar
@@ -183,19 +177,16 @@ class _YamlReader:
         return value
 
     def _key(self, event: Any) -> object:
-        try:
-            if type(event) is yaml.ScalarEvent:
-                if event.value == "<<" and event.tag in _MERGE_TAGS and (event.tag or not event.style):
-                    return _MERGE_KEY
-                if event.style or event.tag or event.anchor:
-                    return scalars.json_key(self._typed(event))
-                return scalars.plain_key(event.value)
-            if type(event) is yaml.AliasEvent and not (anchor := self._follow(event)).height:
-                return scalars.json_key(anchor.value)
-        except scalars.BadScalar as bad:
-            raise self._bad_scalar(event, bad) from None
+        if type(event) is yaml.ScalarEvent:
+            if event.value == "<<" and event.tag in _MERGE_TAGS and (event.tag or not event.style):
+                return _MERGE_KEY
+            if event.style or event.tag or event.anchor:
+                return scalars.json_key(self._typed(event))
+            return scalars.plain_key(event.value)
+        if type(event) is yaml.AliasEvent and not (anchor := self._follow(event)).height:
+            return scalars.json_key(anchor.value)
         fix = "quote it; templates such as {{ … }} are not filled in"
-        raise self._error(event, "a map or a list stands where a key should", fix)
+        raise self._error(event, "a map or a list is used as a key", fix)
 
     def _expand(self, event: Any, parent: _YamlContainer, depth: int) -> Any:
         """Shares the anchor's value, so an alias costs nothing until it is serialised."""
@@ -203,10 +194,7 @@ class _YamlReader:
         if depth + anchor.height > self._limits.nesting:
             raise too_deep(self._line(event), self._limits)
         parent.height = max(parent.height, anchor.height + 1)
-        try:
-            return scalars.json_number(anchor.value) if type(anchor.value) in (int, float) else anchor.value
-        except scalars.BadScalar as bad:
-            raise self._bad_scalar(event, bad) from None
+        return scalars.json_scalar(anchor.value)
 
     def _follow(self, event: Any) -> _Anchor:
         anchor = self._anchors.get(event.anchor)
@@ -229,28 +217,23 @@ class _YamlReader:
         """As in kubectl, `<<` overrides the keys above it, and the first map of a list wins."""
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
-                raise self._error(
-                    event, "`<<` merges something that is not a map", "give it a map, or quote it"
-                )
+                raise self._error(event, "the value of `<<` is not a map", "give it a map, or quote it")
             target.update(source)
 
     def _line(self, event: Any) -> int:
         return self._first_line + int(event.start_mark.line)
 
     def _error(self, event: Any, message: str, fix: str) -> ParseError:
-        return ParseError(FileProblem(self._line(event), message, fix))
-
-    def _bad_scalar(self, event: Any, bad: scalars.BadScalar) -> ParseError:
-        return ParseError(FileProblem(self._line(event), bad.message, bad.fix, tolerable=True))
+        return ParseError(self._line(event), message, fix)
 
 
 def _explain(error: Exception, text: str, first_line: int, limits: Limits) -> ParseError:
     if isinstance(error, yaml.reader.ReaderError):
         line = first_line + text.encode().count(b"\n", 0, error.position)
         fix = "remove it, or write it as an escape in double quotes"
-        return ParseError(FileProblem(line, "invalid YAML: a control character", fix))
+        return ParseError(line, "invalid YAML: a control character", fix)
     if not isinstance(error, yaml.MarkedYAMLError) or not error.problem or not error.problem_mark:
-        return ParseError(FileProblem(first_line, "invalid YAML: a tag is not UTF-8", "remove the tag"))
+        return ParseError(first_line, "invalid YAML: a tag is not UTF-8", "remove the tag")
     mark = error.problem_mark
     if error.context_mark and error.problem.startswith(_BLAMES_THE_START):
         mark = error.context_mark
@@ -261,7 +244,7 @@ def _explain(error: Exception, text: str, first_line: int, limits: Limits) -> Pa
     cause = f"{error.problem} {error.context or ''}".strip()
     source = ["", *text.split("\n", lines_above + 1)]
     fix = _fix(cause, source[lines_above + 1], line_above=source[lines_above])
-    return ParseError(FileProblem(line, f"invalid YAML: {cause}", fix))
+    return ParseError(line, f"invalid YAML: {cause}", fix)
 
 
 def _fix(cause: str, source_line: str, *, line_above: str) -> str:

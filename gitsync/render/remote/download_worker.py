@@ -30,8 +30,8 @@ def _download(url: str, most_bytes: int) -> str | None:
     except urllib.error.HTTPError as error:
         if 300 <= error.code < 400 and (target := error.headers.get("Location")):
             return REDIRECT + urllib.parse.urljoin(url, target)
-        may_pass = error.code in (408, 429) or error.code >= 500
-        return f"{UNREACHABLE if may_pass else REFUSED}HTTP {error.code}"
+        is_transient = error.code in (408, 429) or error.code >= 500
+        return f"{UNREACHABLE if is_transient else REFUSED}HTTP {error.code}"
     except (OSError, http.client.HTTPException) as error:
         return f"{UNREACHABLE}{getattr(error, 'reason', error)}"
     sys.stdout.buffer.write(content)

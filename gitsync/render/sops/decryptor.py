@@ -16,7 +16,7 @@ from gitsync.render.errors import failure, is_network_fault, one_line
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.parse.reader import documents_in
 from gitsync.render.remote.hosts import AllowedHosts
-from gitsync.render.sops.formats import Encrypted, as_encrypted, decrypted_values
+from gitsync.render.sops.formats import Encrypted, as_encrypted, cannot_decrypt, decrypted_values
 from gitsync.render.sops.key_servers import check_key_servers
 from gitsync.render.sops.placeholders import with_decoys, with_placeholders
 from gitsync.render.workspace import Workspace
@@ -50,7 +50,7 @@ class Plaintexts:
 
     redactor: Redactor
     redactor_group: str
-    keyless: bool = False  # nothing is decrypted, and stand-ins take the values' places
+    keyless: bool = False  # nothing is decrypted, and placeholders replace the values
     by_ciphertext: dict[tuple[str, bytes], Plaintext] = field(default_factory=dict, repr=False)
     secrets: frozenset[str] = field(default=frozenset(), repr=False)
 
@@ -103,7 +103,7 @@ class Decryptor:
         last = Plaintexts(Redactor(), "", keyless=True, by_ciphertext=decoys)
         return Decryptor(workspace, last, self._allowed, self._limits)
 
-    def settle(self) -> frozenset[str]:
+    def finish(self) -> frozenset[str]:
         """Ends a render that succeeded, and gives its secrets."""
         self.keep_readable(())
         self._last.by_ciphertext, self._last.secrets = self._used, frozenset(self.secrets)
@@ -146,10 +146,8 @@ class Decryptor:
 
     def _explain(self, file: Encrypted, stderr: str) -> Problem:
         if _NO_KEY not in stderr:
-            # Past the key, what sops prints could be a value.
-            cause = "its checksum (MAC) does not match" if "MAC" in stderr else "it is damaged"
-            fix = "restore the file, and change it only with `sops edit`; do not join it with another"
-            return Problem(f"sops cannot decrypt the file: {cause}", fix, file.path)
+            # Once sops has the key, its message could quote a value.
+            return cannot_decrypt(file, bad_checksum="MAC" in stderr)
         attempts = re.sub(r"\n\s*(- )?\| ?", " ", stderr.partition("Recovery failed")[0]).partition("\n")[2]
         cause = one_line(self._workspace.without_folder(attempts))
         fix = "give gitsync one of the file's keys, such as by SOPS_AGE_KEY_FILE, or exclude the file"

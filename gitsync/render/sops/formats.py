@@ -13,6 +13,7 @@ from typing import Any, Literal
 
 from gitsync.model.limits import Limits
 from gitsync.model.objects import Json, dig, leaves, without
+from gitsync.model.problems import Problem
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.parse.reader import documents_in
 
@@ -49,7 +50,7 @@ def as_encrypted(path: str, content: bytes, limits: Limits) -> Encrypted | None:
         return Encrypted(path, content, "ini")
     found = list(documents_in(content, limits))
     documents = tuple(item for item in found if isinstance(item, ParsedDocument))
-    # What we cannot read in whole, we cannot check for key servers.
+    # A file that cannot be read completely cannot be checked for key servers.
     if len(documents) < len(found) or not any(dig(item.value, "sops", "mac") for item in documents):
         return None
     if not content.lstrip().startswith(b"{"):
@@ -78,6 +79,12 @@ def decrypted_values(
         if text.encode() != plaintext:
             values[base64.b64encode(plaintext).decode()] = 1
     return frozenset(filter(None, values))
+
+
+def cannot_decrypt(file: Encrypted, *, bad_checksum: bool = False) -> Problem:
+    cause = "its checksum (MAC) does not match" if bad_checksum else "it is damaged"
+    fix = "restore the file, and change it only with `sops edit`; do not join it with another"
+    return Problem(f"sops cannot decrypt the file: {cause}", fix, file.path)
 
 
 def flat_entries(content: bytes) -> Iterator[tuple[str, str]]:

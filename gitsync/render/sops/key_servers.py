@@ -16,7 +16,7 @@ from gitsync.model.objects import leaves
 from gitsync.model.problems import Failure, Problem
 from gitsync.render.parse.reader import line_of
 from gitsync.render.remote.hosts import AllowedHosts, Url
-from gitsync.render.sops.formats import Encrypted, flat_entries
+from gitsync.render.sops.formats import Encrypted, cannot_decrypt, flat_entries
 
 _ADDRESS_KEY = re.compile(r"vault_(address|url)")
 _AZURE = re.compile(r"https://[a-z0-9-]+\.(vault|managedhsm)\.(azure\.(net|cn)|usgovcloudapi\.net)/?", re.I)
@@ -26,8 +26,7 @@ def check_key_servers(file: Encrypted, allowed: AllowedHosts) -> None:
     try:
         entries = _metadata(file)
     except (ValueError, yaml.YAMLError):
-        fix = "restore the file, and change it only with `sops edit`; do not join it with another"
-        raise Failure(Problem("sops cannot decrypt the file: it is damaged", fix, file.path)) from None
+        raise Failure(cannot_decrypt(file)) from None
     for key, address in entries:
         if not _ADDRESS_KEY.search(key.casefold()) or _is_trusted(address, allowed):
             continue
