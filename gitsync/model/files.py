@@ -1,4 +1,4 @@
-"""A commit's files, as sources hands them to render."""
+"""A commit's files, in the form that `sources` passes to `render`."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ class File(NamedTuple):
 class Tree(Protocol):
     @property
     def files(self) -> Mapping[str, File]:
-        """Every file by its path, in no order. It never changes. Folders are only parts of those paths."""
+        """Every file by its path, in no particular order. It never changes, and lists no folders."""
 
     def read(self, files: Sequence[File]) -> Iterator[bytes]:
         """The content of each, in order; for a symlink, its target. Raises Failure."""

@@ -30,7 +30,7 @@ class Masking:
 
 
 def child_path(path: KeyPath, parent: Mapping[str, Any], key: str) -> KeyPath:
-    """A variable's name is part of the path, since it says what the value is."""
+    """The path of `parent[key]`. For a name and value pair, such as an env entry, it includes the name."""
     is_variable = "name" in parent and "value" in parent
     return (*path, str(parent["name"]), key) if is_variable else (*path, key)
 

@@ -63,7 +63,7 @@ class Manifest:
 
 
 class Skipped(NamedTuple):
-    """A file, folder or document that holds no manifest."""
+    """A file, folder or document that is not applied, and the reason."""
 
     file: str
     reason: str
@@ -104,7 +104,7 @@ def dicts(value: Any) -> list[Json]:
 
 
 def has_ended(run: Json) -> bool:
-    """Whether a Pod, a Job or something like them has run to its end, well or not."""
+    """Whether a Pod, a Job or a similar object has finished, successfully or not."""
     conditions = dicts(dig(run, "status", "conditions"))
     return dig(run, "status", "phase") in ("Succeeded", "Failed") or any(
         (each.get("type"), each.get("status")) in _ENDINGS for each in conditions
@@ -112,14 +112,14 @@ def has_ended(run: Json) -> bool:
 
 
 def with_value(body: Json, path: tuple[str, ...], value: Any) -> Json:
-    """A copy of `body` with `value` at `path`. What is off the path is shared."""
+    """A copy of `body` with `value` at `path`. Everything outside the path is shared, not copied."""
     key, rest = path[0], path[1:]
     child = body.get(key)
     return {**body, key: with_value(child if isinstance(child, dict) else {}, rest, value) if rest else value}
 
 
 def without(body: Json, *path: str) -> Json:
-    """A copy of `body` that lacks the field at `path`. What is off the path is shared."""
+    """A copy of `body` without the field at `path`. Everything outside the path is shared, not copied."""
     key, rest = path[0], path[1:]
     if not rest:
         return {name: value for name, value in body.items() if name != key}
@@ -127,7 +127,7 @@ def without(body: Json, *path: str) -> Json:
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:
-    """Each scalar, with the nearest key above it."""
+    """Yields each scalar in a value, with the nearest key above it."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from leaves(item, name)

@@ -1,1 +1,1 @@
-"""Files in, objects with their file and line out."""
+"""Renders an app's files into manifests, each with the file and line that it came from."""

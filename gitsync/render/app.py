@@ -41,6 +41,8 @@ TOOL_TIMEOUT = 120.0
 
 @dataclass(frozen=True)
 class Inputs:
+    """Everything that a render depended on, to decide whether its result can be reused."""
+
     lookups: PathLookups
     substituted: bool
     variables: Mapping[str, str | None]  # only the used ones, which can include GITSYNC_COMMIT
@@ -73,7 +75,7 @@ class _Render(NamedTuple):
 
 
 class Renderer:
-    """One per app, used by one thread at a time. Only `close` may come from another."""
+    """Renders one app. One thread uses it at a time, but any thread may call `close`."""
 
     def __init__(
         self,
@@ -85,7 +87,7 @@ class Renderer:
         redactor: Redactor = REDACTOR,
         keyless: bool = False,
     ) -> None:
-        """What a `keyless` one renders can be compared, but never applied."""
+        """A `keyless` renderer decrypts nothing. Its result can be compared, but must never be applied."""
         self._app = app
         self._settings = settings
         self._open_remote_base = open_remote_base
@@ -100,7 +102,7 @@ class Renderer:
         self._result: Rendered | None = None
 
     def render(self, tree: Tree, context: Context) -> Rendered:
-        """The very same object as last time, if no input has changed since. Raises Failure."""
+        """Renders the app, or returns the previous result object if no input has changed. Raises Failure."""
         self._check_open()
         paths, cluster = Paths(tree), LazyCapabilities(context.capabilities)
         if not (self._last and self._last.inputs.still_hold(paths, context, cluster)):
@@ -114,7 +116,7 @@ class Renderer:
         return self._result
 
     def close(self) -> None:
-        """Kills the running tools. That render, and each later one, fails."""
+        """Kills the running tools. The current render and all later ones fail."""
         self._processes.close()
 
     def _check_open(self) -> None:
@@ -153,7 +155,7 @@ class Renderer:
         return _Render(inputs, rendered, Usage(folder, state.tool_folders, paths.lookups.contents))
 
     def _with_decoys(self, state: RenderState, start: str, *, checks_schemas: bool = False) -> Decoys:
-        """Renders again with other values in place of the decrypted ones, to show what depends on those."""
+        """Renders again with decoys in place of the decrypted values, to find what depends on them."""
         if not state.sops.secrets:
             return Decoys(secrets=state.secret_inputs)
         with closing(Workspace(self._processes, self._tool_limits)) as workspace:

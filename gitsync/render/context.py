@@ -1,4 +1,4 @@
-"""What a render depends on besides the commit's files and the app's config."""
+"""What a render depends on, apart from the commit's files and the app's configuration."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ _RESPELT = re.compile(
     r"|(?<=': )'(?:[^'\\]|\\.)*'|(?<=: got )-?\d\S*(?=, want)",  # a value that a chart's schema refuses
     re.DOTALL,
 )
-_NETWORK_FAULT = re.compile(
+_NETWORK_ERROR = re.compile(
     r"connection (refused|reset|closed)|no such host|timed? ?out|deadline exceeded|network is unreachable"
     r"|no route to host|temporary failure|server misbehaving|dial tcp|\bEOF\b|broken pipe|proxyconnect"
     r"|could ?n.t (resolve|connect)|failed to connect|empty reply|hung up|throttl|too many requests"
@@ -33,7 +33,7 @@ MOST_PROBLEMS = 100
 
 
 class BuildError(Exception):
-    """Helm or Kustomize failed. `cause` completes the problem's message, and may still hold secrets."""
+    """Helm or Kustomize failed. `cause` completes the problem's message, and is not yet masked."""
 
     def __init__(self, problem: Problem, cause: str) -> None:
         super().__init__(problem.message)
@@ -41,12 +41,12 @@ class BuildError(Exception):
         self.cause = cause
 
 
-def is_network_fault(stderr: str) -> bool:
-    return bool(_NETWORK_FAULT.search(stderr))
+def is_network_error(stderr: str) -> bool:
+    return bool(_NETWORK_ERROR.search(stderr))
 
 
 def error_part(stderr: str) -> str:
-    """Leaves out the warnings above the error, and advice about flags that gitsync does not have."""
+    """The error in a tool's stderr, without the warnings above it or advice about the tool's flags."""
     text = re.split(r"^Error: ", stderr, maxsplit=1, flags=re.MULTILINE)[-1]
     return text.replace("Use --debug flag to render out invalid YAML", "")
 
@@ -56,7 +56,7 @@ def without_quoted_input(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """Masks first, since joining lines or cutting would hide a secret from the redactor."""
+    """The text masked, on one line and shortened. It is masked first, so that no secret is split."""
     text = " ".join(REDACTOR.text(text.replace("\t", " ")).split())
     if len(text) > _LONGEST:
         return f"{text[: _LONGEST // 2]} … {text[-_LONGEST // 2 :]}"
@@ -92,7 +92,7 @@ def too_many(first_over: Manifest, limits: Limits) -> Problem:
 
 
 class BadReference(Exception):
-    """One file names another that it cannot have. The text completes "NAME …"."""
+    """A file refers to something that cannot be used. The text completes "NAME …"."""
 
     def __init__(self, why: str, fix: str, *, transient: bool = False) -> None:
         super().__init__(why)

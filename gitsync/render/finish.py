@@ -1,4 +1,4 @@
-"""The last steps for every object, however it was rendered: variables, labels, and no ciphertext."""
+"""The last steps for every object: fills in variables, adds labels and refuses SOPS ciphertext."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ class _Finished:
 
 
 class Finisher:
-    """Remembers its last results, so the objects of an unchanged file cost nothing and stay the same."""
+    """Runs the last steps. It reuses its previous results for the objects of unchanged files."""
 
     def __init__(self, labels: Mapping[str, str]) -> None:
         self._labels = labels
@@ -116,7 +116,7 @@ class _ObjectProblems:
             self.add(origin, message, "give the variable a value")
 
     def check_secret_keys(self, body: Json, origin: Origin) -> None:
-        """`pw: x` in an env file, or `{pw:x}` in YAML, makes the value part of a key, and keys are shown."""
+        """Refuses invalid keys in a Secret. A typo like `{pw:x}` puts the value in a key, which is shown."""
         if group_kind_of(body) != SECRET or self._state.sops.is_keyless:
             return
         maps = (values for name in ("data", "stringData") if isinstance(values := body.get(name), dict))
@@ -135,7 +135,7 @@ class _ObjectProblems:
         self.add(next(self._places(reference, origin), origin), f"the variable {name} is not set", fix)
 
     def _places(self, reference: str, origin: Origin) -> Iterator[Origin]:
-        """Where it is written: in the object's own file, or else in a patch or a values file."""
+        """Yields the places where a variable is written: the object's file first, then other inputs."""
         if self._texts is None:
             paths = self._state.paths
             contents = paths.read(paths.files_read(self._state.limits.file_bytes))

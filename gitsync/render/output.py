@@ -1,4 +1,4 @@
-"""Objects as readable YAML that gitsync and kubectl both read back unchanged."""
+"""Writes objects as readable YAML that both gitsync and kubectl read back unchanged."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def _events(value: Any) -> Iterator[yaml.Event]:
 
 
 def _string(text: str) -> yaml.ScalarEvent:
-    """libyaml falls back to quotes by itself where a style cannot hold the text."""
+    """Chooses the style of a string. libyaml falls back to quotes if that style cannot hold the text."""
     style: str | None
     if _UNUSUAL_BREAK.search(text) or text.startswith("\t"):
         style = '"'

@@ -1,4 +1,4 @@
-"""Chooses the way to render by what is at the app's path."""
+"""Chooses Helm, Kustomize or plain files, according to what is at the app's path."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from gitsync.render.state import RenderState
 
 
 def build(state: RenderState, start: str, plain: PlainReader) -> list[list[Manifest]]:
-    """The app's manifests before substitution; twice over for a chart whose two renders differ."""
+    """The app's manifests before variables are filled in; two lists if a chart's two renders differ."""
     file = state.paths.file(start)
     if file and file.kind == "submodule":
         raise Failure(*state.paths.submodule_problems(file))

@@ -50,7 +50,7 @@ class RenderState:
         return self.settings.limits
 
     def with_decoys(self, workspace: Workspace, *, checks_schemas: bool) -> RenderState:
-        """A state for the same render, with a decoy in place of each value that this one has decrypted."""
+        """The state for rendering again, with a decoy in place of each value that was decrypted."""
         return RenderState(
             self.app,
             self.settings,
@@ -74,7 +74,7 @@ class RenderState:
             raise Failure(app_too_large(file, self.limits))
 
     def read(self, files: Sequence[File], paths: Paths | None = None) -> dict[str, bytes]:
-        """Contents by path, within the limits; from the commit, unless `paths` is another repository."""
+        """Reads files within the size limits, by path. `paths` is a remote base, or None for the commit."""
         paths = paths or self.paths
         files = list(dict.fromkeys(files))
         if large := [file for file in files if file.size > self.limits.file_bytes]:
@@ -84,7 +84,7 @@ class RenderState:
         return {file.path: content for file, content in paths.read(files)}
 
     def explain(self, stderr: str) -> str:
-        """For the error of a download, which is given no secret."""
+        """A download's error as one line. Downloads get no secrets, so no more masking is needed."""
         return one_line(self.workspace.without_folder(stderr))
 
 

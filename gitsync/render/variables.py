@@ -1,4 +1,4 @@
-"""`${VAR}` in an object's strings. It works on parsed values, so no value can change the structure."""
+"""Fills in `${VAR}` in an object's strings. It works on parsed values, so the structure cannot change."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ _TEXT_IN_CONFIG = frozenset({"data", "stringData", "binaryData"})
 
 
 class Variables:
-    """Notes which ones are used, since only those are inputs."""
+    """The values of an app's variables. `used` records the ones that are inputs of the render."""
 
     def __init__(self, context: Context) -> None:
         self.enabled = context.variables is not None
@@ -37,7 +37,7 @@ class Variables:
 
 
 class Substitution:
-    """Of one object. Where variables are off, it only turns the reader's marked strings into plain ones."""
+    """Fills in one object. If variables are off, it only converts `Unquoted` strings to plain ones."""
 
     def __init__(self, body: Json, variables: Variables, *, most_bytes: int) -> None:
         self._variables = variables

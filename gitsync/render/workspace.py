@@ -38,7 +38,7 @@ _HOW_TO_INSTALL = {
 
 
 class Workspace:
-    """The folder is made on first use, so plain manifests never touch the disk."""
+    """A private temporary folder. It is created on first use, so plain manifests never touch the disk."""
 
     def __init__(self, processes: ProcessRunner, limits: ProcessLimits) -> None:
         self.processes = processes
@@ -59,7 +59,7 @@ class Workspace:
         return f"{stem}-{next(self._numbers)}"
 
     def write(self, name: str, content: bytes) -> Path:
-        """Only regular files are ever written, so no link can lead a tool out of the folder."""
+        """Writes a regular file. No symlink is ever written, so none can lead a tool out of the folder."""
         if not {"", ".", ".."}.isdisjoint(name.split("/")):
             raise Failure(Problem("a file in the commit has `.` or `..` in its path", "rename it"))
         path = self.folder / name
@@ -78,7 +78,7 @@ class Workspace:
             packed.add(self.folder / name, arcname=name)
 
     def run(self, tool: str, *args: str, about: str | None, env: Mapping[str, str] | None = None) -> bytes:
-        """Raises ExitError if the tool fails, and Failure if it is missing or had to be stopped."""
+        """Runs a tool from PATH. Raises ExitError if it fails, and Failure if it is missing or stopped."""
         program = shutil.which(tool)
         if program is None:
             fix = f"{_HOW_TO_INSTALL[tool]}, and put it on PATH"
@@ -144,7 +144,7 @@ def _writing() -> Iterator[None]:
 
 
 def _minimal_environment(home: Path) -> dict[str, str]:
-    """With a home of its own, a tool finds no plugins, logins or settings."""
+    """The variables that every tool gets. Its own home keeps it from finding plugins, logins or settings."""
     return {
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": str(home),

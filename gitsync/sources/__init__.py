@@ -1,1 +1,1 @@
-"""A URL and a ref in, a commit's files out. The only importer of GitPython."""
+"""Resolves Git refs, and fetches the files of commits. The only importer of GitPython."""

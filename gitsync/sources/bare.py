@@ -72,7 +72,7 @@ class BareRepository:
         return True
 
     def discard(self) -> None:
-        """Readers see it go at once, not file by file."""
+        """Deletes the repository. It is renamed first, so that readers never see it half deleted."""
         discarded = self.path.with_name("discarded")
         _remove(discarded)
         with suppress(FileNotFoundError):

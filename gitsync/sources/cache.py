@@ -1,4 +1,4 @@
-"""One remote's folder on disk: gets commits into it, keeps it small, and rebuilds it when damaged.
+"""The disk cache of one remote. It fetches commits, drops old ones, and rebuilds itself if damaged.
 
 Each commit is held without its parents, under refs/commits/SHA. Git writes that ref last, so the
 ref shows that the commit is complete. Writers take the folder's lock; readers only pin a commit.
@@ -63,16 +63,14 @@ class Cache:
         """Fetches the commit unless it is cached. `tip_of` is a ref to find it by, if need be."""
         with self._explaining_errors():
             self._make_private_folder()
-            pin = (
-                CommitPin.take(self._ref(sha)) or self._add(sha, tip_of) or self._repair_and_add(sha, tip_of)
-            )
+            pin = CommitPin.take(self._ref(sha)) or self._add(sha, tip_of) or self._repair(sha, tip_of)
             pin.mark_used()
             with self._in_use_lock:
                 self._in_use[sha] = pin
             return pin
 
     def tidy(self, sha_like: str) -> None:
-        """A fault is left for the next fetch to meet and mend."""
+        """Drops old commits if the cache has grown. Errors are left for the next fetch to repair."""
         has_grown, self._has_grown = self._has_grown, False
         if has_grown and self.store(sha_like).pack_count() > FETCHES_BETWEEN_TIDYING:
             with suppress(OSError, GitError, Failure), self._locked():
@@ -84,7 +82,7 @@ class Cache:
                 self.store(sha).discard()
 
     def commits_starting_with(self, prefix: str, *, sha_like: str) -> list[str]:
-        """Searches the history of every branch and tag. Any SHA of the remote's tells its hash function."""
+        """Searches all branches and tags for a SHA prefix. `sha_like` is any of the remote's SHAs."""
         clone = self._full_clone(sha_like)
         with self._explaining_errors(), self._locked():
             clone.update()
@@ -96,7 +94,7 @@ class Cache:
                 return clone.commits_starting_with(prefix)
 
     def ancestry(self, sha: str, limit: int, *, tip_of: str | None) -> list[str]:
-        """The commit and its newest ancestors. Where the server allows, nothing of them stays on disk."""
+        """The commit and its newest ancestors. They are not kept on disk, if the server allows that."""
         scratch = self._open(BareRepository, "ancestry", sha)
         with self._explaining_errors(), self._locked():
             scratch.discard()  # a crash may have left one
@@ -121,7 +119,7 @@ class Cache:
         return Failure(Problem(f"cannot use the Git cache {self._folder}: {cause}", fix, transient=transient))
 
     def _add(self, sha: str, tip_of: str | None) -> CommitPin | None:
-        """None if that failed in a way that the cache may be to blame for."""
+        """Fetches and pins a commit. Returns None for an error that a damaged cache could have caused."""
         try:
             with self._locked():
                 if not self._ref(sha).exists():
@@ -136,7 +134,8 @@ class Cache:
                 raise
             return None
 
-    def _repair_and_add(self, sha: str, tip_of: str | None) -> CommitPin:
+    def _repair(self, sha: str, tip_of: str | None) -> CommitPin:
+        """Deletes the repositories that are damaged, and then fetches and pins the commit."""
         with self._locked():  # taken again, because the lock file may have been deleted too
             for repository in (self.store(sha), self._full_clone(sha)):
                 if not repository.is_intact():
@@ -164,7 +163,7 @@ class Cache:
     def _fetch(
         self, sha: str, tip_of: str | None, *, bases: Sequence[str] = (), any_error_is_refusal: bool = False
     ) -> None:
-        """The server walks the tree of each commit that it is told we have: `bases`, or else all."""
+        """Fetches a commit. Naming `bases` saves the server from walking every commit that we have."""
         store, refspec = self.store(sha), f"+{sha}:{_COMMIT_REFS}/{sha}"
         try:
             store.fetch(refspec, depth=1, negotiation_tip=bases)

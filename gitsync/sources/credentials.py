@@ -85,7 +85,7 @@ def _login(remote: Remote) -> GitLogin | None:
 
 
 def _token(auth: Auth, *, from_environment: bool) -> tuple[str, str] | None:
-    """Where the token is from, and the token."""
+    """Returns where the token came from and the token itself, or None if there is no token."""
     if auth.token_file:
         return f"tokenFile {auth.token_file}", _text("tokenFile", auth.token_file).strip()
     if from_environment and (token := os.environ.get(_TOKEN, "").strip()):
@@ -126,7 +126,7 @@ def _trusted_ca(remote: Remote) -> dict[str, str]:
 
 @contextmanager
 def _ssh_command(known_hosts_file: Path, key_file: Path | None) -> Iterator[str]:
-    """Works on copies, since ssh refuses a key that its group can read, as a mounted Secret's often is."""
+    """Builds the ssh command. It uses copies, as ssh refuses a mounted key that its group can read."""
     originals = {"knownHostsFile": known_hosts_file} | ({"sshKeyFile": key_file} if key_file else {})
     copies = {setting: read_key_lines(setting, file) for setting, file in originals.items()}
     if key_file:
@@ -154,7 +154,7 @@ def _path_option(name: str, path: Path) -> str:
 
 
 def read_key_file(setting: str, file: Path) -> bytes:
-    """`setting` is what the user wrote to name the file."""
+    """Reads a key or token file. Errors name `setting`, the configuration key that points at it."""
     try:
         content = file.read_bytes()
     except OSError as error:
@@ -166,7 +166,7 @@ def read_key_file(setting: str, file: Path) -> bytes:
 
 
 def read_key_lines(setting: str, file: Path) -> bytes:
-    """Text as OpenSSH wants it, however an editor saved it: no BOM, no CR, and a last newline."""
+    """Reads a text file in the form that OpenSSH needs: no BOM, no CR, and a final newline."""
     content = read_key_file(setting, file)
     if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # as PowerShell's > writes
         content = content.decode("utf-16", errors="replace").encode()

@@ -1,4 +1,4 @@
-"""What git may inherit from the user, and what gitsync overrides."""
+"""Builds git's environment: what it inherits from the user, and what gitsync overrides."""
 
 from __future__ import annotations
 
@@ -68,7 +68,7 @@ class GitLogin:
 
 @dataclass(frozen=True)
 class Access:
-    """What one command needs to get into one server."""
+    """The credentials and settings that git needs for one server."""
 
     login: GitLogin | None = None
     variables: Mapping[str, str] = field(default_factory=dict)
@@ -77,7 +77,7 @@ class Access:
 
 
 def anonymous_access(home: Path) -> Access:
-    """HTTP and HTTPS only, with no redirects, no credentials and none of the user's Git configuration."""
+    """Access by HTTP and HTTPS only, with no redirects, credentials or Git configuration of the user's."""
     variables = {
         "PATH": os.environ.get("PATH", os.defpath),
         "HOME": str(home),  # it has no .gitconfig and no .netrc

@@ -1,4 +1,4 @@
-"""Turns git's complaints about a remote into a cause and a fix."""
+"""Turns git's errors about a remote into a cause and a fix."""
 
 from __future__ import annotations
 
@@ -98,7 +98,7 @@ _REMOTE_FAULTS = (
 
 
 def known_problem(remote: Remote, error: GitError) -> Problem | None:
-    """None where the fault may just as well be the cache's."""
+    """Explains an error that the remote clearly caused. Returns None if the cache could be the cause."""
     if remote.local_path and (problem := _local_problem(remote.local_path, error)):
         return problem
     if re.search(r"not a git repository: '", error.stderr):

@@ -1,4 +1,4 @@
-"""A commit and its ancestors, from what is already known wherever that is enough."""
+"""Lists a commit and its ancestors. It asks the remote only if the previous answer is not enough."""
 
 from __future__ import annotations
 

@@ -47,7 +47,7 @@ def read_commit(git: GitClient, store: Path, sha: str) -> bytes:
 
 
 def parents(content: bytes) -> list[str]:
-    """As git reads them: only the lines right after the tree's."""
+    """The SHAs of a commit's parents. As in git, only the lines directly after `tree` count."""
     lines = content.partition(b"\n\n")[0].decode(errors="replace").split("\n")[1:]
     return [
         line.removeprefix("parent ") for line in takewhile(lambda line: line.startswith("parent "), lines)
@@ -69,7 +69,7 @@ def describe_commit(sha: str, content: bytes) -> Commit:
 def read_objects(
     git: GitClient, store: Path, shas: Sequence[str], most_bytes: float = math.inf
 ) -> Generator[tuple[str, bytes], None, None]:
-    """The kind and content of each, one in memory at a time. `most_bytes` is for all together."""
+    """Yields each object's type and content, through one git process. `most_bytes` limits the total."""
     request = "".join(f"{sha}\n" for sha in shas).encode()
     with closing(git.stream("cat-file", at=store, stdin=request, batch=True, buffer=True)) as chunks:
         output = _ChunkReader(chunks)
@@ -154,7 +154,7 @@ def list_commit(git: GitClient, store: Path, sha: str) -> CommitListing:
 
 
 def list_from_diff(git: GitClient, store: Path, sha: str, base: CommitListing) -> CommitListing | None:
-    """None where the difference is large, or anything is amiss. A whole listing then tells what."""
+    """Lists a commit's files from its diff against `base`. None if the diff is large or anything fails."""
     if base.repeats_a_path:  # removing one of the two would look like removing the file
         return None
     try:

@@ -1,7 +1,7 @@
 """Marks a cached commit as in use, for every process that shares the cache.
 
 The mark is a shared lock on the commit's ref file, so it ends with its holder even after a crash.
-The file's modification time says when the commit was last asked for.
+The file's modification time says when the commit was last used.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from pathlib import Path
 
 
 class CommitPin:
-    """Holds until it is garbage."""
+    """Keeps a commit in the cache until this object is garbage collected."""
 
     def __init__(self, ref: Path) -> None:
         self._ref = ref
@@ -25,7 +25,7 @@ class CommitPin:
 
     @classmethod
     def take(cls, ref: Path) -> CommitPin | None:
-        """None if the commit is not cached, or is just being dropped."""
+        """Pins a commit. Returns None if it is not cached, or is being removed."""
         try:
             pin = cls(ref)
         except (FileNotFoundError, NotADirectoryError, BlockingIOError):
@@ -33,7 +33,7 @@ class CommitPin:
         return pin if pin.is_current() else None
 
     def is_current(self) -> bool:
-        """False once the cache was deleted or rebuilt."""
+        """Whether the pin is still valid. It is not after the cache was deleted or rebuilt."""
         try:
             return os.path.samestat(os.fstat(self._descriptor), self._ref.stat())
         except OSError:
@@ -45,7 +45,7 @@ class CommitPin:
 
 
 def drop_all_but_recent(refs: Path, recent: int) -> None:
-    """Removes the ref files in a folder that are neither pinned nor among the last asked for."""
+    """Removes the ref files in a folder that are neither pinned nor recently used."""
     for ref in sorted(refs.glob("*"), key=lambda ref: ref.stat().st_mtime_ns, reverse=True)[recent:]:
         with ref.open("r+b") as file, suppress(BlockingIOError):
             fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -53,12 +53,12 @@ def drop_all_but_recent(refs: Path, recent: int) -> None:
 
 
 def start_of_recent(refs: Path, recent: int) -> int:
-    """When the least recent of the last asked for was asked for."""
+    """The time at which the oldest of the `recent` most recently used commits was used."""
     return min(sorted(ref.stat().st_mtime_ns for ref in refs.glob("*"))[-recent:], default=0)
 
 
 def is_wanted(ref: Path, since: int) -> bool:
-    """Whether the commit is pinned, or was asked for at that time or later."""
+    """Whether the commit is pinned, or was used at the time `since` or later."""
     try:
         with ref.open("r+b") as file:
             if os.fstat(file.fileno()).st_mtime_ns >= since:

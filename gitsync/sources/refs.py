@@ -96,7 +96,7 @@ class Range:
             raise Failure(Problem(f"{self._text!r} is not a valid version range", fix)) from None
 
     def highest(self, tags: Iterable[str], url: str) -> str:
-        """Of tags that are the same version, such as 1.0.0 and v1.0.0, the last by name."""
+        """The highest tag in the range. Of equal ones, such as 1.0.0 and v1.0.0, the last by name wins."""
         versions = {tag: version for tag in sorted(tags, reverse=True) if (version := _version(tag))}
         ranked = sorted(versions, key=versions.__getitem__, reverse=True)
         for tag in ranked:
@@ -115,7 +115,7 @@ class Range:
 
 
 def _parse(text: str) -> _Alternative:
-    """Rewrites what Helm and Flux allow beyond npm: commas, loose spaces, `~>` and `!=`."""
+    """Parses a range, with what Helm and Flux allow but npm does not: `,`, spaces, `~>` and `!=`."""
     text = re.sub(r"([<>=~^])\s*v?", r"\1", text.replace(",", " ").replace("~>", "~"))
     terms = [term.removeprefix("v") for term in text.split()]
     if not terms or "-" in (terms[0], terms[-1]):

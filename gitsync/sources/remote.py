@@ -1,4 +1,4 @@
-"""A repository's address, taken apart from its credentials."""
+"""Checks a repository's address, and separates it from its credentials."""
 
 from __future__ import annotations
 
@@ -30,9 +30,9 @@ _REFUSALS = (
 
 
 class Remote:
-    """Once check() has passed, `url` is safe to show, to store and to put on a command line.
+    """A repository's address. Once check() has passed, `url` is safe to show, to store and to pass to git.
 
-    `top` is the repository that the operator named: this one, unless this is a submodule.
+    `top` is the repository that the operator named. It is this one, unless this is a submodule.
     """
 
     def __init__(self, address: str, auth: Auth | None = None, *, top: Remote | None = None) -> None:
@@ -79,7 +79,7 @@ class Remote:
 
     @property
     def url_holds_secret(self) -> bool:
-        """False for a bare user name, as Bitbucket's clone URLs have."""
+        """Whether the URL has a password or a token, and not only a user name as Bitbucket's URLs do."""
         return bool(self.login and (self.login.password or len(self.login.username) >= _SHORTEST_TOKEN))
 
     @property

@@ -1,4 +1,4 @@
-"""A Git remote: which commit a ref names now, and that commit's files."""
+"""A Git remote: resolves its refs to commits, and fetches their files."""
 
 from __future__ import annotations
 
@@ -28,7 +28,7 @@ _is_sha = ref_names.FULL_SHA.fullmatch
 
 
 class Repository:
-    """One for each URL and `auth`, shared by apps and threads. Other processes may use the same cache."""
+    """One URL with one `auth`, shared by apps. Thread-safe, and other processes may use the same cache."""
 
     def __init__(self, url: str, cache_dir: Path, *, auth: Auth | None = None, timeout: float = 120) -> None:
         self._remote = Remote(url, auth)
@@ -49,7 +49,7 @@ class Repository:
         return answer
 
     def resolve_all(self, refs: Collection[str | None]) -> dict[str | None, str | Failure]:
-        """Each ref's commit, or why it has none, by at most one ls-remote."""
+        """Resolves each ref to a commit or a Failure, with at most one ls-remote."""
         answers = {ref: _or_failure(self._checked_ref, ref) for ref in refs}
         names = {ref: name for ref, name in answers.items() if isinstance(name, str) and not _is_sha(name)}
         if names:
@@ -62,7 +62,7 @@ class Repository:
         return answers
 
     def snapshot(self, sha: str) -> Snapshot:
-        """Asks a remote only for what is not cached: the commit, or one of its submodules."""
+        """A commit with its files. The commit and its submodules are fetched if they are not cached."""
         tree = self._tree(self._checked(sha))
         return Snapshot(tree.commit, self._submodules.joined(tree))
 
@@ -79,7 +79,7 @@ class Repository:
         return objects.parents(self._tree(sha).raw_commit)
 
     def tidy(self) -> None:
-        """For a moment when no commit is waiting, so that no fetch has to do it. Mostly it does nothing."""
+        """Shrinks the cache if needed. Call it while no commit is waiting, so that no fetch has to do it."""
         if latest := self._latest:
             self._cache.tidy(latest.commit.sha)
 
@@ -135,7 +135,7 @@ class Repository:
         raise ref_names.not_found(ref, listing, self._remote.url)
 
     def _expand(self, prefix: str, listing: Mapping[str, str]) -> str | None:
-        """Only the whole history shows that an abbreviation is unique, so the answer is kept."""
+        """Expands an abbreviated SHA. That needs the whole history, so the answer is remembered."""
         if prefix not in self._expanded:
             found = self._cache.commits_starting_with(prefix, sha_like=next(iter(listing.values())))
             if len(found) > 1:

@@ -1,4 +1,4 @@
-"""Makes a repository out of a folder, for the demo."""
+"""Creates the demo's repository from a folder."""
 
 import os
 import shutil

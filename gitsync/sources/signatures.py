@@ -1,4 +1,4 @@
-"""Checks a commit's signature against the operator's keys alone, with ssh-keygen or gpg."""
+"""Checks a commit's signature with ssh-keygen or gpg. Only the operator's keys are trusted."""
 
 from __future__ import annotations
 

@@ -26,7 +26,7 @@ _SERVER_AND_PATH = re.compile(r"([\w+]+://[^/]*/?|(?:[^/\[]*\[[^\]]*\]|[^/:]*):/
 
 
 class TreeWithSubmodules:
-    """Reading a submodule that could not be fetched raises the reason."""
+    """A commit's files and those of its submodules. Reading one that was not fetched raises the reason."""
 
     def __init__(self) -> None:
         self.parts: list[CommitTree] = []
@@ -60,7 +60,7 @@ class TreeWithSubmodules:
 
 
 class Submodules:
-    """Those of one repository. They are cached inside its folder, where no other's login can reach them."""
+    """Fetches one repository's submodules. They are cached in its own folder, away from other logins."""
 
     def __init__(self, git: GitClient, remote: Remote, cache: Cache) -> None:
         self._git = git
@@ -115,7 +115,7 @@ class Submodules:
             raise
 
     def _probe(self, git: GitClient, remote: Remote) -> None:
-        """Spares each later commit the whole deadline, as apps that do not read the submodule wait too."""
+        """Tests a server that hung, with a short deadline. Otherwise every app would wait at each commit."""
         list_remote(replace(git, timeout=git.timeout * _PROBE_SHARE_OF_TIMEOUT), remote, heads=True)
         self._hung_servers.discard(remote.origin)
 

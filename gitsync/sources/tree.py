@@ -27,12 +27,12 @@ V = TypeVar("V")
 
 
 class CommitTree:
-    """The commit stays in the cache for as long as this object lives. Its submodules cannot be read here."""
+    """A commit's files, without submodules. It pins the commit, and rebuilds a damaged cache."""
 
     def __init__(
         self, git: GitClient, cache: Cache, sha: str, *, tip_of: str | None, like: CommitTree | None = None
     ) -> None:
-        """`like` is a commit that probably has most of the same files."""
+        """Fetches and lists the commit. `like` is another commit that probably has mostly the same files."""
         self._git = git
         self._cache = cache
         self._sha = sha
@@ -75,7 +75,7 @@ class CommitTree:
         yield (base and objects.list_from_diff(*place, base)) or objects.list_commit(*place)
 
     def _read_ahead_if_due(self, path: str) -> None:
-        """Once for each commit: the small manifests, first those in the same top folder as `path`."""
+        """Loads small manifests into memory, once per commit, starting with the top folder of `path`."""
         with self._reading_ahead, suppress(GitError):  # reading the file itself will report the damage
             self._reads += 1
             if self._reads != _READS_BEFORE_READING_AHEAD:
@@ -102,7 +102,7 @@ class CommitTree:
 
 
 class SharedCache(Generic[V]):
-    """Keeps each value for as long as someone else does. Making one holds up no other."""
+    """Creates each value once for all callers, and keeps it for as long as any of them does."""
 
     def __init__(self, *, keep: Callable[[V], bool] = lambda value: True) -> None:
         self._keep = keep
@@ -111,7 +111,7 @@ class SharedCache(Generic[V]):
         self._lock = threading.Lock()
 
     def get(self, key: str, make: Callable[[], V]) -> V:
-        """Whoever asks while `make` runs gets its result or its Failure, and so shares its deadline."""
+        """Returns the value, calling `make` if needed. Concurrent callers share its result or its Failure."""
         with self._lock:
             if (value := self._made.get(key)) is not None:
                 return value

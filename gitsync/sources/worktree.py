@@ -1,4 +1,4 @@
-"""The files in a folder as they are now, committed or not."""
+"""Reads the files in a folder as they are now, committed or not."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ _TIMEOUT = 120
 
 
 class Worktree:
-    """In a checkout, the files that `git add -A` would commit, in submodules too; elsewhere, all."""
+    """A folder's files as a Tree. In a checkout and its submodules, only those that Git would add."""
 
     def __init__(self, folder: Path) -> None:
         try:

@@ -3,6 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from gitsync.sources.client import GitClient
 from gitsync.sources.repository import Repository
 from tests.sources.helpers import commands_naming, contents, needs_proc, problem_of, script, wait_until
 from tests.support.repo import GitRepo
@@ -149,3 +150,10 @@ def test_config_cannot_rewrite_an_address_into_a_command(repository, origin, use
     user_config.write_text(f'[protocol "ext"]\nallow = always\n{rewrite}')
     assert "not allowed" in problem_of(repository.resolve, None).message
     assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize("options", [{"url": "ext::true"}, {"url": "/origin", "upload_pack": "true"}])
+def test_address_or_option_that_would_run_a_command_starts_no_git(options, git_calls):
+    git = GitClient("the repository", timeout=60)
+    assert "could run any command" in problem_of(lambda: git.run("ls-remote", **options)).message
+    assert git_calls == []

@@ -28,7 +28,7 @@ _NAME_OF_ANOTHER_FILE = re.compile(
 
 @dataclass
 class FileListing:
-    """It names no content, so it holds for as long as the names and symlinks stay."""
+    """The files under an app's path. It stays valid while no name and no symlink changes."""
 
     files: dict[str, None] = field(default_factory=dict)  # real paths, so that each is read once
     hidden: set[str] = field(default_factory=set)  # those among them reached only by a hidden name
@@ -38,14 +38,14 @@ class FileListing:
 
 
 class FileLister:
-    """Walks again only once the last walk would have seen something else."""
+    """Lists an app's files, and reuses the last listing while it is still valid."""
 
     def __init__(self, include: Sequence[str], exclude: Sequence[str]) -> None:
         self._patterns = include, exclude
         self._last: tuple[str, PathLookups, FileListing] | None = None
 
     def list_files(self, paths: Paths, start: str) -> FileListing:
-        """`start` is a resolved path: a folder, or one file of any name. Never change the result."""
+        """Lists the files at `start`, a resolved folder or file. The result is shared, so never change it."""
         last = self._last
         if not (last and last[0] == start and not last[2].problems and paths.agrees_with(last[1])):
             walked = paths.with_own_lookups()
@@ -55,7 +55,7 @@ class FileLister:
 
 
 class _ListingWalk:
-    """A `route` is the way to a file from the start, through symlinks. The globs go by that."""
+    """Builds one listing. Globs match a file's `route`: its path from the start, through symlinks."""
 
     def __init__(self, paths: Paths, globs: Globs) -> None:
         self._paths = paths
@@ -140,6 +140,8 @@ class _ListingWalk:
 
 
 class Globs:
+    """An app's `include` and `exclude`. They work like a .gitignore file at the app's path."""
+
     def __init__(self, include: Sequence[str], exclude: Sequence[str]) -> None:
         self._include = _compile("include", include) if include else None
         self._exclude = _compile("exclude", exclude) if exclude else None

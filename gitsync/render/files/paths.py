@@ -20,7 +20,7 @@ _LONGEST_TARGET = 4096
 
 
 class Unresolved(Exception):
-    """Its text completes "the symlink …"."""
+    """A path cannot be resolved. The text completes "the symlink …"."""
 
 
 class NotFound(Unresolved):
@@ -30,7 +30,7 @@ class NotFound(Unresolved):
 
 @dataclass
 class PathLookups:
-    """Every answer that a Paths gave, by path. A tree that gives the same ones renders the same."""
+    """The result of every lookup in a tree, by path. A tree with the same results renders the same."""
 
     layout: bytes  # with the same digest, the next three are the same too
     kinds: dict[str, str | None] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class PathLookups:
 
 
 class Paths:
-    """The only way in which rendering looks at a tree, so that no input goes unnoticed."""
+    """Looks up and reads a tree's files. All rendering goes through it, so that every input is recorded."""
 
     def __init__(self, tree: Tree, *, prefix: str = "") -> None:
         self._tree = tree
@@ -57,11 +57,11 @@ class Paths:
         self.lookups = PathLookups(self._layout.digest)
 
     def with_own_lookups(self) -> Paths:
-        """The same tree, with answers that are noted separately."""
+        """A view of the same tree whose lookups are recorded separately."""
         return Paths(self._tree, prefix=self._prefix)
 
     def shown(self, path: str) -> str:
-        """Its name in messages, which for a remote base starts with the repository."""
+        """The path as messages show it. In a remote base it starts with the repository's URL."""
         return self._prefix + path
 
     def file(self, path: str) -> File | None:
@@ -79,7 +79,7 @@ class Paths:
         return self.lookups.children[folder]
 
     def depend_on(self, paths: Iterable[str]) -> list[File]:
-        """Files whose content counts, even if it is not read again."""
+        """Records these files as inputs without reading them, and returns them."""
         files = {path: self._files[path] for path in paths}
         self.lookups.contents |= files
         return list(files.values())
@@ -113,7 +113,7 @@ class Paths:
         return True
 
     def submodule_problems(self, submodule: File) -> tuple[Problem, ...]:
-        """A submodule that was fetched shows as its files. Reading any other tells why it was not."""
+        """Why a submodule was not fetched. A fetched one appears in the tree as ordinary files."""
         try:
             list(self._tree.read([submodule]))
         except Failure as failed:
@@ -184,6 +184,8 @@ class Paths:
 
 
 class Layout:
+    """The paths in a tree, without their content. All apps that read the tree share it."""
+
     def __init__(self, files: Mapping[str, File]) -> None:
         self.paths = sorted(files)
         unusual = sorted([f"{file.kind} {file.path}" for file in files.values() if file.kind != "file"])

@@ -38,7 +38,7 @@ class PlainReader:
         self._opened: dict[File, _Opened] = {}
 
     def read(self, state: RenderState, listing: FileListing, *, but: Collection[str]) -> list[Manifest]:
-        """In the order of file and line. Raises Failure with every file's problems."""
+        """The listed files' manifests, by file and line. Raises Failure with the problems of all files."""
         limits, most_bytes, most_objects = state.limits, state.limits.file_bytes, state.limits.objects
         listed = state.paths.depend_on(sorted([path for path in listing.files if path not in but]))
         files = [file for file in listed if file.size <= most_bytes]
@@ -50,8 +50,8 @@ class PlainReader:
             with closing(self._contents(state, files, listing.hidden)) as results:
                 for path, contents in results:
                     found[path] = contents.manifests
-                    if contents.faults:
-                        problems += (fault.in_file(path) for fault in contents.faults)
+                    if contents.problems:
+                        problems += (problem.in_file(path) for problem in contents.problems)
                     if contents.skipped_because:
                         state.skip(path, contents.skipped_because)
                     if contents.alias_bytes:
@@ -96,7 +96,7 @@ class PlainReader:
     def _decrypted(
         self, state: RenderState, encrypted: dict[File, Encrypted]
     ) -> Iterator[tuple[str, Contents]]:
-        """Each goes through the decryptor in every render, which so learns of its secrets."""
+        """Parses encrypted files. The decryptor sees each in every render, so that it knows their secrets."""
         plaintexts = state.sops.decrypt_all(list(encrypted.values()))
         last, self._opened = self._opened, {}
         for (file, ciphertext), plaintext in zip(encrypted.items(), plaintexts, strict=True):
@@ -116,5 +116,5 @@ def _with_real_lines(contents: Contents, path: str, plaintext: Plaintext) -> Con
             Manifest(found.body, Origin(path, plaintext.real_line(found.origin.line)))
             for found in contents.manifests
         ],
-        faults=[replace(fault, line=plaintext.real_line(fault.line)) for fault in contents.faults],
+        problems=[replace(problem, line=plaintext.real_line(problem.line)) for problem in contents.problems],
     )

@@ -20,7 +20,7 @@ _JSON_PATCH = re.compile(rb"""\bop"?: *["']?(add|remove|replace|move|copy)\b""")
 
 @dataclass(frozen=True)
 class ToolFolder:
-    """A folder of which only the files that a tool is given have any effect."""
+    """A folder in which only the files that are passed to Helm or Kustomize have any effect."""
 
     path: str
     reason: str  # why the other files in it are not used
@@ -38,7 +38,7 @@ class Usage:
 
 
 class UnusedFiles:
-    """Looks at the tree apart from the render: a new file here is no reason to render a chart again."""
+    """Finds unused files. It is separate from the render, so a new unused file causes no new render."""
 
     def __init__(self, app: AppSpec) -> None:
         self._app = app
@@ -63,7 +63,7 @@ class _UnusedFileWalk:
         self._used_folders = {folder for file in usage.files for folder in _folders_above(file)}
 
     def unused(self, folder: ToolFolder) -> Iterator[Skipped]:
-        """A folder of which nothing is used is listed once, and not file by file."""
+        """Yields the unused files in a folder. A completely unused subfolder is listed as one entry."""
         pending = [folder.path]
         while pending:
             for path in self._children(pending.pop()):
@@ -98,7 +98,7 @@ class _UnusedFileWalk:
 
 
 def used_despite_patterns(app: AppSpec, start: str, files: Collection[str]) -> Iterator[Skipped]:
-    """`files` are given to a tool, whatever the app's include and exclude say."""
+    """Reports the `files` that a tool uses although the app's include or exclude leaves them out."""
     if app.include or app.exclude:
         globs, prefix = Globs(app.include, app.exclude), posixpath.join(start, "")
         for file in files:

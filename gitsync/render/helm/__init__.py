@@ -1,1 +1,1 @@
-"""Helm charts, rendered with `helm template`."""
+"""Renders Helm charts with `helm template`."""

@@ -1,4 +1,4 @@
-"""Looks into a packed chart. It is never unpacked onto the disk."""
+"""Inspects a packed chart without unpacking it onto the disk."""
 
 from __future__ import annotations
 

@@ -49,7 +49,7 @@ class Assembler:
         return self._packed(url.shown, archive, is_remote=True)
 
     def local(self, path: str, target: str) -> Chart:
-        """`path` is a resolved folder or archive. Raises BadReference."""
+        """Copies the chart at `path`, a resolved folder or archive, to `target`. Raises BadReference."""
         state = self._state
         if file := state.paths.file(path):
             content = state.read([file])[path]
@@ -142,14 +142,14 @@ class Assembler:
 
 
 def _check_fit(chart: Chart, dependency: Json) -> None:
-    """Helm would render it all the same, but without the dependency's alias."""
+    """Refuses a dependency with the wrong version. Helm would render it, but ignore its alias."""
     wanted = str(dependency.get("version") or "")
     if wanted and is_outside_range(chart.version, wanted):
         raise BadReference(f"has the version {chart.version}, not {wanted}", "correct one of the two")
 
 
 def _chart_files(state: RenderState, folder: str, *, as_packed: bool) -> dict[str, File]:
-    """By path in the chart. Helm applies .helmignore itself, but not to a dependency that we pack."""
+    """A chart's files, by path in it. With `as_packed`, omits the ignored ones as `helm package` does."""
     files, problems = _walk_chart(state, folder)
     if problems or as_packed:
         ignored = _ignored(state, files.get(".helmignore"))

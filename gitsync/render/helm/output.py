@@ -34,7 +34,7 @@ class HelmOutput:
         )
 
     def _without_unused_hooks(self) -> Iterator[ParsedDocument | FileProblem]:
-        """They go before anything is checked: they often have a random name, or none."""
+        """Drops hooks that never run. They are not checked, because many have a random name or none."""
         for found in documents_in(self._printed, self._state.limits):
             body = found.value if isinstance(found, ParsedDocument) else None
             annotations = dig(body, "metadata", "annotations")
@@ -77,7 +77,7 @@ def locate(chart: Chart, source: str) -> tuple[str, bytes | None]:
 
 
 def origin_of(chart: Chart, source: str, kind: str, earlier: int) -> Origin:
-    """`earlier` counts the objects of this kind that the template gave before."""
+    """The line of an object in its template. `earlier` counts the template's earlier objects of this kind."""
     file, content = locate(chart, source)
     written = re.compile(rf"^(?:apiVersion:.*\n)?kind: *[\"']?{re.escape(kind)}\b".encode(), re.MULTILINE)
     starts = [match.start() for match in written.finditer(content or b"")]
@@ -107,6 +107,7 @@ def helm_error(state: RenderState, stderr: str, chart: Chart, staged: str) -> Bu
 
 
 def pair_renders(first: Sequence[Manifest], second: Sequence[Manifest] | None = None) -> list[Manifest]:
+    """Attaches to each object its body from the second render, which shows the fields that are random."""
     if second is None:
         return list(first)
     unmatched: dict[Ref, deque[Manifest]] = defaultdict(deque)

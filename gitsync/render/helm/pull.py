@@ -13,7 +13,7 @@ from pathlib import Path
 import semantic_version
 
 from gitsync.model.objects import Json
-from gitsync.render.errors import BadReference, error_part, is_network_fault
+from gitsync.render.errors import BadReference, error_part, is_network_error
 from gitsync.render.helm.archives import Archive, NotAChart, inspect
 from gitsync.render.remote.hosts import Url
 from gitsync.render.state import RenderState
@@ -26,7 +26,7 @@ _KEPT_UNUSED_SECONDS = 90 * 24 * 3600
 
 
 def pull(state: RenderState, chart: Url, version: str) -> tuple[bytes, Archive]:
-    """`chart` ends in the chart's name. Raises BadReference."""
+    """Downloads a chart, whose URL ends in its name. An exact version is cached. Raises BadReference."""
     is_exact = bool(EXACT_VERSION.fullmatch(version))
     state.has_unpinned_input |= not is_exact
     key = f"{chart} {version}"
@@ -51,7 +51,7 @@ def _download(state: RenderState, chart: Url, version: str) -> bytes:
         _helm_pull(state, chart, *source, f"--version={version}", f"--destination={folder}")
     except ExitError as error:
         cause = error_part(error.stderr)
-        transient = is_network_fault(cause)
+        transient = is_network_error(cause)
         fix = (
             "check that the server is up"
             if transient
@@ -77,7 +77,7 @@ def _helm_pull(state: RenderState, chart: Url, *args: str) -> None:
 
 
 def _read_cached(file: Path) -> bytes | None:
-    """An entry starts with its own digest, so a damaged one is just downloaded again."""
+    """The cached chart, or None if it is missing or does not match the digest that it starts with."""
     try:
         entry = file.read_bytes()
     except OSError:
@@ -100,7 +100,7 @@ def _write_cached(file: Path, content: bytes) -> None:
 
 
 def version_to_fetch(dependency: Json, locked: list[Json]) -> str:
-    """The locked version of a range, unless the range has since moved away from it."""
+    """The version of a dependency to download: the locked one if it fits the range, else the range."""
     wanted = str(dependency.get("version") or "*")
     if EXACT_VERSION.fullmatch(wanted):
         return wanted
@@ -112,7 +112,7 @@ def version_to_fetch(dependency: Json, locked: list[Json]) -> str:
 
 
 def is_outside_range(version: str, wanted: str) -> bool:
-    """In Helm, a range that names any pre-release takes all of them."""
+    """Whether a version clearly misses a range. In Helm, a range with a pre-release accepts them all."""
     if "-" in wanted and not EXACT_VERSION.fullmatch(wanted):
         return "-" not in version and not _may_satisfy(version, wanted)
     return not _may_satisfy(version, wanted)

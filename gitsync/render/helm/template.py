@@ -32,7 +32,7 @@ _API_VERSION = re.compile(rb'^(\{\s*)?"?apiVersion"?:', re.MULTILINE)
 
 
 def render_chart(state: RenderState, folder: str) -> list[list[Manifest]]:
-    """One list of manifests, or two where the renders differ."""
+    """Renders the chart. Returns one list of manifests, or two if the two renders differ."""
     helm = state.app.helm or Helm.model_validate({})
     state.helm_mode = "install"
     assembler = Assembler(state)
@@ -79,9 +79,10 @@ def _assemble(state: RenderState, assembler: Assembler, helm: Helm, folder: str)
 
 
 def check_unknown_apis(staged: Path, location: str, unknown_apis: Collection[str]) -> str | None:
-    """Refuses a chart that plainly asks for a kind of one. Returns one that it may ask about in another way.
+    """Refuses a chart that asks for a kind of an unavailable API, because the answer would be a guess.
 
-    `staged` is the chart's folder or archive, and `unknown_apis` holds each GROUP/VERSION.
+    Returns such an API if the chart may ask about it indirectly. `staged` is the chart's folder or
+    archive, and `unknown_apis` holds each GROUP/VERSION.
     """
     if not unknown_apis:
         return None
@@ -105,7 +106,7 @@ def _files(staged: Path) -> Iterator[bytes]:
 
 
 def _members(archive: bytes) -> Iterator[bytes]:
-    """The archive's size and depth were checked when the chart was staged."""
+    """Yields each file in an archive. Its size and depth were checked when the chart was staged."""
     with tarfile.open(fileobj=io.BytesIO(archive), mode="r:gz") as packed:
         for member in packed:
             if member.isfile() and (opened := packed.extractfile(member)):
@@ -113,6 +114,7 @@ def _members(archive: bytes) -> Iterator[bytes]:
 
 
 def unrendered(chart: Chart) -> Iterator[Skipped]:
+    """Reports the files in a chart that look like manifests, but that Helm does not render."""
     templates = [content for name, (_, content) in chart.files.items() if name.startswith("templates/")]
     readers = [content for content in templates if b".Files" in content]
     for name, (file, content) in chart.files.items():

@@ -21,12 +21,14 @@ _BUILT_INTO_HELM = re.compile(r"https?://json-schema\.org/(draft-0[467]/|draft/(
 
 
 def credentials_in(values: Json) -> Iterator[str]:
+    """Yields the values that probably go into a Secret, to mask the error of a failed render."""
     for key, value in leaves(values):
         if value and value is not True and CREDENTIAL.search(key) and not _NAMES_A_PLACE.search(key):
             yield as_text(value)
 
 
 def is_self_contained(schema: bytes) -> bool:
+    """Whether a schema refers to nothing outside itself. Helm would load any URL or local file."""
     try:
         entries = list(leaves(json.loads(schema.strip() or b"{}")))
     except (ValueError, RecursionError):

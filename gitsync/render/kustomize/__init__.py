@@ -1,1 +1,1 @@
-"""Kustomize, run on a checked copy of just the files that it needs."""
+"""Runs Kustomize on a checked copy of only the files that it needs."""

@@ -27,7 +27,7 @@ from gitsync.runtime.process import ExitError
 
 
 class Kustomizer:
-    """For one render. It starts no tool where there is no kustomization and no section."""
+    """Runs Kustomize for one render, if the app has a kustomization or a `kustomize` section."""
 
     def __init__(self, state: RenderState, folder: str) -> None:
         self._state = state
@@ -43,7 +43,7 @@ class Kustomizer:
         return self._references.in_use
 
     def roots_among(self, folders: Sequence[str], start: str) -> list[str]:
-        """Stages those that no other kustomization uses, and gives their staged names."""
+        """Stages the folders, and returns the staged names of those that no other kustomization uses."""
         staged: dict[str, str] = {}
         components: dict[str, str] = {}
         for path in folders:
@@ -62,7 +62,7 @@ class Kustomizer:
         return [name for path, name in staged.items() if path not in self.files_in_use]
 
     def build(self, roots: Sequence[str], renders: list[list[Manifest]]) -> list[list[Manifest]]:
-        """Each of `renders`, together with what `roots` give, after the app's section."""
+        """Builds `roots`, adds their objects to each of `renders`, and applies the app's section."""
         if self._section:
             refuse_false_lists(renders[0])
             self._state.skipped += local_config(renders[0])
@@ -80,7 +80,7 @@ class Kustomizer:
         return [with_renames(self._state, manifests, self._renames) for manifests in renders]
 
     def _stage_section(self) -> str | None:
-        """None if it changes nothing."""
+        """Stages the app's `kustomize` section. Returns None if the section changes nothing."""
         section = self._state.app.kustomize
         given = section.model_dump(exclude={"allow_remote"}) if section else {}
         body = as_json({key: value for key, value in given.items() if value})
@@ -90,7 +90,7 @@ class Kustomizer:
         return self._references.stage_kustomization(Kustomization(SourceFile(None), body), base)
 
     def _wrap(self, section: str, roots: Sequence[str], loose: list[Manifest]) -> str:
-        """One build for all, so that a patch still finds generated config by its plain name."""
+        """Stages one build of everything, so that a patch finds a generated object by its unhashed name."""
         self._stage.flush()
         folder = self._stage.new_folder(SourceFile(None))
         self._state.workspace.copy_folder(section, folder)
@@ -135,7 +135,7 @@ class Kustomizer:
 
 
 def _asking_for_origins(body: Json) -> Json:
-    """The user's own transformerAnnotations would name our staged files, so they are left out."""
+    """Turns on origin annotations. It drops transformerAnnotations, which would name our staged files."""
     asked = body.get("buildMetadata")
     kept = ["managedByLabel"] if isinstance(asked, list) and "managedByLabel" in asked else []
     if all(value is None or key in ("apiVersion", "kind") for key, value in body.items()):

@@ -79,7 +79,7 @@ def plugin_shape(kind: str) -> Shape:
 
 
 def rewrite(value: Any, shape: Shape, change: Callable[[Role, str], str]) -> Any:
-    """A copy with each reference changed. What has the wrong type is left for Kustomize to refuse."""
+    """A copy with each reference changed. Values of the wrong type are left for Kustomize to refuse."""
     if isinstance(value, list):
         return [rewrite(item, shape, change) for item in value]
     if isinstance(shape, Role):

@@ -11,7 +11,7 @@ from urllib.parse import parse_qs
 
 from gitsync.model.files import File, Tree
 from gitsync.model.problems import Failure
-from gitsync.render.errors import BadReference, is_network_fault
+from gitsync.render.errors import BadReference, is_network_error
 from gitsync.render.files.paths import ROOT, Paths
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.parse.manifests import resembles_manifest
@@ -49,7 +49,7 @@ class Locator:
     def find(
         self, start: Folder, reference: str, *, file: bool, folder: bool
     ) -> Folder | LocalFile | Download:
-        """`file` and `folder` say what the field takes. Raises BadReference."""
+        """Resolves a reference. `file` and `folder` say what the field accepts. Raises BadReference."""
         if _REMOTE.match(reference):
             found = self._remote(reference, file=file, folder=folder)
         else:
@@ -136,5 +136,5 @@ def _open_base(state: RenderState, base: Base) -> Tree:
     except Failure as failed:
         cause = failed.problems[0]
     fix = cause.fix or "check the URL and its ref; the repository must be public, and must not redirect"
-    transient = cause.transient or is_network_fault(cause.message)
+    transient = cause.transient or is_network_error(cause.message)
     raise BadReference(f"cannot be fetched: {state.explain(cause.message)}", fix, transient=transient)

@@ -1,4 +1,4 @@
-"""Follows all that a kustomization names, and puts it on the stage under our own names."""
+"""Follows every reference in a kustomization, and stages what it names under generated names."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ class Kustomization:
 
 @dataclass(frozen=True)
 class _Site:
-    """Where references are written, and where what they name is looked for and staged."""
+    """The file that holds some references, the folder that they start from, and its staged folder."""
 
     source: SourceFile
     base: Folder
@@ -52,7 +52,7 @@ class References:
         self.in_use: set[str] = set()  # the commit's files and folders that something names
 
     def read(self, folder: Folder) -> Kustomization:
-        """Raises BadReference if the folder has none."""
+        """Reads a folder's kustomization. Raises BadReference if it has none."""
         if folder not in self._read:
             paths = folder.paths
             names = [name for name in KUSTOMIZATION_FILES if paths.file(posixpath.join(folder.path, name))]
@@ -138,7 +138,7 @@ class References:
         return found
 
     def _secret_literal(self, site: _Site, text: str) -> str:
-        """Kustomize's own error would quote all of the generator's literals."""
+        """Checks a Secret's literal here, because Kustomize's error would quote all of the literals."""
         if text.find("=") < 1:
             message = "a literal of a Secret's generator has no key, or no `=`"
             line = line_of(text, site.source.content)
@@ -172,7 +172,7 @@ class References:
         return self._stage.add_bodies(site.staged, source, rewritten)
 
     def _content(self, found: LocalFile | Download) -> tuple[str, bytes, bytes]:
-        """Its name, its content, and its content decrypted."""
+        """Returns a file's name, its content, and its decrypted content."""
         if isinstance(found, Download):
             return found.url, found.content, found.content
         path = found.file.path

@@ -1,4 +1,4 @@
-"""Points references at the config that Kustomize renamed.
+"""Updates references to the ConfigMaps and Secrets that Kustomize renamed.
 
 Kustomize does that only in built-in kinds, within one build, and where both objects spell out the same
 namespace. Any other reference would name a ConfigMap or Secret that does not exist.
@@ -80,7 +80,7 @@ def _affixes(name: str, part: str) -> Iterator[tuple[str, str]]:
 def with_renames(
     state: RenderState, manifests: Sequence[Manifest], renames: Iterable[Rename]
 ) -> list[Manifest]:
-    """Raises Failure where a reference could mean more than one."""
+    """Updates references to renamed ConfigMaps and Secrets. Raises Failure if a reference is ambiguous."""
     resolver = _Resolver(state, manifests, renames)
     resolved = [resolver.resolve(manifest) for manifest in manifests]
     if resolver.problems:
@@ -128,7 +128,7 @@ class _Resolver:
         return ref.name
 
     def _candidates(self, ref: Ref, referrer: Manifest) -> tuple[list[Rename], list[Rename]]:
-        """Those that fit the referrer best, and all that were built together with it."""
+        """Returns the renames that fit the referrer best, and all that were built together with it."""
         renames, name = self._by_old_name.get(ref, []), referrer.body["metadata"]["name"]
         together = [each for each in renames if referrer.origin in each.built_with]
         fitting = [each for each in together if each.fits(name)] or [
@@ -143,7 +143,7 @@ def with_references(body: Json, namespace: str, rename: Callable[[Ref], str]) ->
     """A copy in which each reference has the name that `rename` gives. `namespace` is the object's own."""
 
     def walk(value: Any, kind: GroupKind | None) -> Any:
-        """`kind` is what the key above says that the value names."""
+        """Renames the references in a value. `kind` is the kind that the value's key refers to."""
         if isinstance(value, str):
             renamed = rename(kind.ref(namespace, value)) if kind else value
             return value if renamed == value else renamed

@@ -17,7 +17,7 @@ _PLAIN_NAME = re.compile(r"[\w./:-]+")  # any other is a regular expression
 
 
 def refuse_false_lists(manifests: Sequence[Manifest]) -> None:
-    """Kustomize unpacks any kind that ends in List, so one with empty `items` would vanish."""
+    """Refuses a custom kind that ends in List. Kustomize would unpack it, and drop it if it is empty."""
     fix = "move it to an app with no kustomize section"
     problems = [
         Problem.at(found.origin, f"Kustomize would treat this {found.body['kind']} as a List", fix=fix)
@@ -36,7 +36,7 @@ def local_config(manifests: Sequence[Manifest]) -> Iterator[Skipped]:
 
 
 def with_generated_names(given: Sequence[Manifest], built: Sequence[Manifest]) -> list[Manifest]:
-    """A hook's name stands in for its `generateName`, so a change to either must reach the other."""
+    """Keeps a hook's name equal to its `generateName`, after Kustomize has changed one of the two."""
     prefixes = {(found.body["kind"], _names(found)[0]) for found in given if len(set(_names(found))) == 1}
 
     def corrected(found: Manifest) -> Manifest:
@@ -72,7 +72,7 @@ def unmatched_images(app: AppSpec, built: Sequence[Manifest]) -> Iterator[Skippe
 def unmatched_patches(
     app: AppSpec, sources: Iterable[SourceFile], built: Sequence[Manifest]
 ) -> Iterator[Skipped]:
-    """A target matches any name that an object has had, and a patch may have deleted the object."""
+    """Reports patches that match nothing. Input names count too, as a patch may delete its target."""
     patches = app.kustomize.patches if app.kustomize else ()
     if not patches:
         return

@@ -30,7 +30,7 @@ _SECRET_PATHS = ("/data", "/stringData")
 
 @dataclass
 class SourceFile:
-    """The user's file behind one of our names."""
+    """The user's file that a staged file or folder was made from."""
 
     file: str | None  # None for the app's own kustomize section
     content: bytes = field(default=b"", repr=False)  # of YAML, as it is in the repository
@@ -57,7 +57,7 @@ class Stage:
         self._state.workspace.write(f"{folder}/kustomization.yaml", to_yaml([body]).encode())
 
     def add_file(self, folder: str, paths: Paths, file: File, role: Role) -> str:
-        """Its name in `folder`. It is read by `flush`, in one go with all others."""
+        """Returns the file's staged name in `folder`. `flush` reads and writes all such files together."""
         name = self._name("gitsync-file", SourceFile(paths.shown(file.path)))
         self._pending[paths].append((folder, name, file, role))
         return name
@@ -85,7 +85,7 @@ class Stage:
             yield self.add_bodies(folder, source, [manifest.body for manifest in group])
 
     def note(self, document: Any, *, has_variables: bool = True) -> None:
-        """Keeps what is needed later of a document that Kustomize is given."""
+        """Records the quoting, secrets and names in a document that is passed to Kustomize."""
         if has_variables:
             self.quoting.note(document)
         self._state.secret_inputs.update(secrets_in_document(document))
@@ -107,7 +107,7 @@ class Stage:
             raise Failure(*dict.fromkeys(problems))
 
     def open(self, paths: Paths, files: list[tuple[str, bytes]]) -> list[Plaintext]:
-        """Only the app's own repository gets the use of our keys."""
+        """Decrypts the files, but only if they are in the app's own repository."""
         if paths is self._state.paths:
             return self._state.sops.open_all(files)
         return [Plaintext(content) for _, content in files]
@@ -146,6 +146,8 @@ class Stage:
 
 
 class Quoting:
+    """Restores the quotes of strings like `"${N}"`, which Kustomize drops, from its input."""
+
     def __init__(self) -> None:
         self._quoted: set[tuple[str, str]] = set()  # key and text
         self._unquoted: set[tuple[str, str]] = set()
@@ -172,7 +174,7 @@ class Quoting:
 
 
 def secrets_in_document(value: Any) -> Iterator[str]:
-    """Of an object, a List or a patch. A JSON patch does not say which kind it is for."""
+    """Yields the Secret values in an object, a List or a patch. Any JSON patch may be for a Secret."""
     if isinstance(value, list):
         for item in value:
             yield from secrets_in_document(item)
@@ -186,7 +188,7 @@ def secrets_in_document(value: Any) -> Iterator[str]:
 
 
 def secrets_in_assignment(text: str) -> Iterator[str]:
-    """Of a literal or a line of an env file. With no `=`, all of it may be a value."""
+    """Yields the value in a literal or a line of an env file. With no `=`, all of it may be the value."""
     _, equals, value = text.partition("=")
     yield from (value, value.strip("\"'")) if equals else (text,)
 

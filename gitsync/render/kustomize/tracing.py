@@ -44,7 +44,7 @@ def origin_of(body: Any, built: str, sources: Mapping[str, SourceFile], app_path
 def rename_of(
     body: Json, built: str, sources: Mapping[str, SourceFile], names: Collection[str]
 ) -> Rename | None:
-    """For a ConfigMap or Secret that was built under another name than the user gave it.
+    """How Kustomize renamed a ConfigMap or Secret, or None if it kept its name.
 
     `names` are those of its kind in the same build, without their hashes.
     """
@@ -56,7 +56,7 @@ def rename_of(
 
 
 def without_origins(value: Any) -> Any:
-    """At any depth, since a replacement can copy an object's annotations elsewhere."""
+    """Removes origin annotations at any depth, because a replacement can copy annotations elsewhere."""
     if isinstance(value, list):
         return [without_origins(item) for item in value]
     if not isinstance(value, dict):
@@ -115,7 +115,7 @@ def _real_name(match: re.Match[str], sources: Mapping[str, SourceFile]) -> str:
 
 
 def _likeness(declared: Json, built: Json) -> tuple[int, bool]:
-    """A built name is the declared one, perhaps with a prefix and a suffix."""
+    """Scores how well two objects match. A built name can have a prefix and a suffix added."""
     name = str(declared.get("name"))
     return len(name) * (name in str(built.get("name"))), declared.get("namespace") == built.get("namespace")
 
@@ -128,7 +128,7 @@ def _generator_line(source: SourceFile, built_name: str) -> int:
 
 
 def line_of_repeat(key: str, content: bytes) -> int | None:
-    """`content` has passed our reader, so its nesting is bounded."""
+    """The line where a map has `key` a second time. `content` has already passed the nesting limit."""
     seen: set[int] = set()  # an alias shares its anchor's node
     with suppress(yaml.YAMLError):
         documents = list(yaml.compose_all(content, yaml.CSafeLoader))

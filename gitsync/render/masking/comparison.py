@@ -26,7 +26,7 @@ _GZIP = b"\x1f\x8b"
 
 @dataclass(frozen=True, repr=False)
 class Decoys:
-    """What the render with decoys gave."""
+    """The result of the render with decoys."""
 
     secrets: Collection[str]  # the decoys, and the unencrypted input that goes into a Secret
     manifests: Sequence[Manifest] = ()  # none if it failed
@@ -50,7 +50,7 @@ class Comparison:
         renamed: Mapping[str, str],
         is_unencrypted: Callable[[str], bool],
     ) -> None:
-        """`renamed` has the names that decoys change. `is_unencrypted` judges a word that has no match."""
+        """`renamed` maps names to their decoy versions. `is_unencrypted` judges a word that has no match."""
         self._secrets = secrets
         self._of_secrets, self._of_decoys = Redactor.of(secrets), Redactor.of(decoys)
         self._renamed = renamed
@@ -123,7 +123,7 @@ class Comparison:
 
 
 def _aligned(items: list[Any], match: Any) -> list[Any]:
-    """The match of each item. A condition on a secret can add an item or leave one out."""
+    """Finds each item's match in the other list. A condition on a secret can add or remove an item."""
     others = match if isinstance(match, list) else []
     if len(others) == len(items):
         return others
@@ -144,13 +144,13 @@ def _common_length(first: Sequence[str], second: Sequence[str]) -> int:
 
 
 class UnencryptedWords:
-    """The inputs are read on first use, which few renders come to."""
+    """The words in the unencrypted inputs, to judge text that has no match. Reads them on first use."""
 
     def __init__(self, state: RenderState) -> None:
         self._state = state
 
     def explain(self, token: str) -> bool:
-        """Whether text with no spaces can be put together from the inputs, and is no part of a secret."""
+        """Whether a token consists only of words from the inputs, and is not part of a secret."""
         words = words_in(token)
         if not words:
             return True

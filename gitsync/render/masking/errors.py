@@ -1,4 +1,4 @@
-"""Makes the error of Helm or Kustomize fit to show. Both quote their input, in spellings of their own."""
+"""Masks the errors of Helm and Kustomize, which quote their input in many different forms."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def masked_error(state: RenderState, error: BuildError, decoys: Decoys) -> Probl
 
 
 def _masked(cause: str, secrets: Collection[str], public: Collection[str]) -> str:
-    """Secrets with punctuation go first, since a part that looks like a quotation would split them."""
+    """Masks secrets and quoted input. Secrets with punctuation go first, as a quotation could split them."""
     with_punctuation = Redactor.of((secret for secret in secrets if not secret.isalnum()), public)
     cause = with_punctuation.mask(cause, shortest=_SHORTEST_MASKED_FIRST)
     return Redactor.of(secrets, public).mask(without_quoted_input(cause), shortest=1)

@@ -24,14 +24,14 @@ class _Compared(NamedTuple):
 
 
 class SecretTracer:
-    """One per app. It remembers its last results, so the objects of an unchanged file cost little."""
+    """Finds what to mask in one app. It reuses its previous results for the objects of unchanged files."""
 
     def __init__(self) -> None:
         self._compared: dict[int, _Compared] = {}
         self._containers: dict[int, tuple[Manifest, tuple[str, ...]]] = {}
 
     def masking(self, state: RenderState, built: Sequence[Manifest], decoys: Decoys) -> Masking:
-        """Both renders are from before variables are filled in, since those may come from a Secret."""
+        """Compares the two renders. Neither has variables filled in, because those may come from a Secret."""
         secrets = state.sops.secrets
         results = self._compare(state, built, decoys) if secrets else []
         fields = {key: shown for result in results for key, shown in result.dependence.fields.items()}
@@ -73,7 +73,7 @@ class SecretTracer:
 
 
 def names_in(manifests: Iterable[Manifest]) -> set[str]:
-    """Status shows them anyway, so masking them in a message would only give a secret away."""
+    """The objects' names and namespaces. Status shows them, so masking one would reveal it is a secret."""
     metadata = [manifest.body["metadata"] for manifest in manifests]
     return {each["name"] for each in metadata} | {each.get("namespace") or "" for each in metadata}
 
@@ -88,7 +88,7 @@ def _containers(body: Json) -> Iterator[str]:
 def _paired(
     built: Sequence[Manifest], with_decoys: Sequence[Manifest]
 ) -> Iterator[tuple[Manifest, Manifest | None]]:
-    """By identity, or else by order in the file, since a name can hold a hash of a secret."""
+    """Pairs the objects of both renders: by identity, or by order, as a name can hold a secret's hash."""
     by_identity = {_identity(other): other for other in with_decoys}
     rest: dict[tuple[str, str], list[Manifest]] = defaultdict(list)
     unmatched = []

@@ -15,12 +15,12 @@ _OUTLINED_KEYS = frozenset({"items", "metadata", "labels", "annotations"})
 
 @dataclass(frozen=True)
 class FileProblem:
-    """A problem in a file. Its text is always our own, since any line of the file could hold a Secret."""
+    """A problem at a line of a file. It never quotes the file, because any line could hold a secret."""
 
     line: int
     message: str
     fix: str
-    # A foreign tool's file may have this fault and be intact, so it is no sign of a damaged manifest.
+    # Another tool's file can have this problem and still be valid, so it need not be a damaged manifest.
     tolerable: bool = False
 
     def in_file(self, file: str) -> Problem:
@@ -35,7 +35,7 @@ class ParseError(Exception):
 
 @dataclass
 class Outline:
-    """The lines of the fields that origins and errors point at. Noting all fields would be slow."""
+    """The lines of the fields that origins and errors point at. Recording all fields would be slow."""
 
     lines: dict[FieldPath, int] = field(default_factory=dict)
     repeats: dict[FieldPath, int] = field(default_factory=dict)  # where a key is written a second time
@@ -83,7 +83,7 @@ def line_at(text: str, offset: int) -> int:
 
 
 class LineCounter:
-    """The lines of offsets that only grow, in one pass over the text."""
+    """Converts increasing offsets to line numbers, in one pass over the text."""
 
     def __init__(self, text: str, first_line: int) -> None:
         self._text = text

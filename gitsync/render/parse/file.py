@@ -11,7 +11,7 @@ from gitsync.model.problems import Problem
 from gitsync.render.errors import MOST_PROBLEMS, app_too_large, failure, too_many
 from gitsync.render.parse.document import FileProblem, ParsedDocument
 from gitsync.render.parse.manifests import is_foreign, is_tool_config, manifests_in, mentions_manifest
-from gitsync.render.parse.reader import MOST_FAULTS, documents_in
+from gitsync.render.parse.reader import MOST_PROBLEMS_IN_A_FILE, documents_in
 
 LFS_PROBLEM = FileProblem(
     1,
@@ -23,19 +23,19 @@ LFS_PROBLEM = FileProblem(
 @dataclass
 class Contents:
     manifests: list[Manifest] = field(default_factory=list)
-    faults: list[FileProblem] = field(default_factory=list)
+    problems: list[FileProblem] = field(default_factory=list)
     skipped_because: str | None = None
     alias_bytes: int = 0
 
 
 def read_file(path: str, content: bytes, limits: Limits, *, hidden: bool) -> Contents:
-    """Depends on nothing but its arguments, so its result can be kept by blob."""
+    """Reads one file. The result depends only on the arguments, so it can be cached by blob."""
     if is_lfs_pointer(content):
-        return Contents(faults=[LFS_PROBLEM])
+        return Contents(problems=[LFS_PROBLEM])
     contents = _read(path, content, limits)
-    excusable = hidden or all(fault.tolerable for fault in contents.faults)
-    if contents.faults and excusable and not contents.manifests and not mentions_manifest(content):
-        return Contents(skipped_because=f"no manifest, and unreadable: {contents.faults[0].message}")
+    excusable = hidden or all(problem.tolerable for problem in contents.problems)
+    if contents.problems and excusable and not contents.manifests and not mentions_manifest(content):
+        return Contents(skipped_because=f"no manifest, and unreadable: {contents.problems[0].message}")
     return contents
 
 
@@ -49,7 +49,7 @@ def _read(path: str, content: bytes, limits: Limits) -> Contents:
     first_stray: FileProblem | None = None
     for document in documents_in(content, limits):
         if isinstance(document, FileProblem):
-            contents.faults.append(document)
+            contents.problems.append(document)
         elif not is_foreign(document):
             contents.alias_bytes += document.alias_bytes
             _collect(manifests_in(document, path), contents, limits)
@@ -59,17 +59,17 @@ def _read(path: str, content: bytes, limits: Limits) -> Contents:
         if _is_full(contents, limits):
             break
     if first_stray and contents.manifests:
-        contents.faults.append(first_stray)
-    if not contents.manifests and not contents.faults:
+        contents.problems.append(first_stray)
+    if not contents.manifests and not contents.problems:
         contents.skipped_because = reason
-    contents.faults.sort(key=lambda fault: fault.line)
+    contents.problems.sort(key=lambda problem: problem.line)
     return contents
 
 
 def _collect(found: Iterator[Manifest | FileProblem], contents: Contents, limits: Limits) -> None:
     for item in found:
         if isinstance(item, FileProblem):
-            contents.faults.append(item)
+            contents.problems.append(item)
         else:
             contents.manifests.append(item)
         if _is_full(contents, limits):
@@ -77,9 +77,9 @@ def _collect(found: Iterator[Manifest | FileProblem], contents: Contents, limits
 
 
 def _is_full(contents: Contents, limits: Limits) -> bool:
-    """The app is refused by now, so reading on would only cost time."""
+    """Whether the app is already certain to be refused, so that reading can stop."""
     return (
-        len(contents.faults) >= MOST_FAULTS
+        len(contents.problems) >= MOST_PROBLEMS_IN_A_FILE
         or len(contents.manifests) > limits.objects
         or contents.alias_bytes > limits.app_bytes
     )
@@ -94,7 +94,7 @@ def _why_foreign(document: ParsedDocument) -> str:
 
 
 def _stray(document: ParsedDocument) -> FileProblem:
-    """Beside manifests, such a document is most likely the cut-off end of one."""
+    """The problem of a foreign document among manifests. It is usually the cut-off end of a manifest."""
     message = "this document is not a manifest, but others in the file are"
     return FileProblem(document.line, message, "remove a stray `---`, or move the document to its own file")
 

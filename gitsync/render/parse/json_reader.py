@@ -30,7 +30,7 @@ _LONGEST_INT64 = len(str(-(2**63)))
 
 
 class NotJson(ParseError):
-    """The text may still be YAML."""
+    """The text is not valid JSON, but may be YAML."""
 
 
 @dataclass(slots=True)
@@ -40,7 +40,7 @@ class _JsonContainer:
 
 
 def read_json(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocument]:
-    """Raises ParseError."""
+    """Yields each JSON value in the text. Raises ParseError."""
     decoder = json.JSONDecoder(parse_int=_integer, parse_float=_float, parse_constant=_float)
     lines = LineCounter(text, first_line)
     start = _skip_space(text, 0)
@@ -73,7 +73,7 @@ def is_json_with_comments(text: str) -> bool:
 
 
 def _outline(tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits) -> Outline:
-    """Finds in valid JSON what `json` does not tell: lines, depth and lone surrogates."""
+    """Scans valid JSON for what the `json` module does not report: lines, depth and lone surrogates."""
     outline = Outline()
     top = _JsonContainer(None, "")
     stack: list[_JsonContainer] = []

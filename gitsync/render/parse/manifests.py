@@ -25,7 +25,7 @@ _TYPOS_ALLOWED = {"apiVersion": 2, "kind": 1, "metadata": 2, "name": 1, "items":
 
 
 def is_foreign(document: ParsedDocument) -> bool:
-    """Whether it plainly belongs to another tool, and is no manifest, however damaged."""
+    """Whether a document clearly belongs to another tool, and is not even a damaged manifest."""
     value = document.value
     if isinstance(value, list):
         return not any(map(resembles_manifest, value))
@@ -37,9 +37,9 @@ def is_foreign(document: ParsedDocument) -> bool:
 
 
 def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | FileProblem]:
-    """For a document that is not foreign."""
-    if fault := _document_fault(document):
-        yield fault
+    """Yields the manifests in a document that is not foreign, or their problems."""
+    if problem := _document_problem(document):
+        yield problem
         return
     outline = document.outline
     pending: list[tuple[Any, FieldPath]] = [(document.value, ())]
@@ -47,8 +47,8 @@ def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | Fil
         body, path = pending.pop()
         if not isinstance(body, dict):
             yield outline.problem(path, "an item of a List is not an object", "remove it")
-        elif fault := _run_together(path, outline):
-            yield fault
+        elif problem := _run_together(path, outline):
+            yield problem
         elif _is_list(body):
             items = [] if body.get("items", "missing") is None else body.get("items")
             if isinstance(items, list):
@@ -58,17 +58,17 @@ def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | Fil
             else:
                 line = outline.line((*path, key_like("items", body) or "items"))
                 yield FileProblem(line, "a List has no `items` list", "write `items:`, and `- ` before each")
-        elif faults := [
-            *_type_faults(body := _named(body), path, outline),
-            *_metadata_faults(body, path, outline),
+        elif problems := [
+            *_type_problems(body := _named(body), path, outline),
+            *_metadata_problems(body, path, outline),
         ]:
-            yield from faults
+            yield from problems
         else:
             yield Manifest(_nulls_as_empty_strings(body), Origin(file, outline.line(path)))
 
 
 def _named(body: Json) -> Json:
-    """A hook with only `generateName` goes by that prefix until its release gives it a name."""
+    """Names a hook that has only `generateName` after that prefix, until its release gives it a name."""
     annotations, prefix = dig(body, "metadata", "annotations"), dig(body, "metadata", "generateName")
     is_hook = isinstance(annotations, dict) and hook_of(annotations) is not None
     if is_hook and prefix and not dig(body, "metadata", "name"):
@@ -76,7 +76,7 @@ def _named(body: Json) -> Json:
     return body
 
 
-def _document_fault(document: ParsedDocument) -> FileProblem | None:
+def _document_problem(document: ParsedDocument) -> FileProblem | None:
     value, line = document.value, document.line
     if isinstance(value, list):
         return FileProblem(
@@ -102,7 +102,7 @@ def _is_encrypted(body: Json) -> bool:
 
 
 def _run_together(path: FieldPath, outline: Outline) -> FileProblem | None:
-    """The last of two equal keys wins, so a missing separator would drop the first object."""
+    """Detects two objects with no separator between them. The second would silently replace the first."""
     if (*path, "metadata") not in outline.repeats and (*path, "items") not in outline.repeats:
         return None
     keys = ("apiVersion", "kind", "metadata", "items")
@@ -123,13 +123,13 @@ def _is_list(body: Json) -> bool:
 
 
 def _typed(item: Any, parent: Json) -> Any:
-    """The API server leaves the type off the items of a typed list, such as a ConfigMapList."""
+    """Adds apiVersion and kind to an item of a typed list, such as a ConfigMapList, which omits them."""
     if not isinstance(item, dict) or parent["kind"] == "List" or "kind" in item or "apiVersion" in item:
         return item
     return {"apiVersion": parent.get("apiVersion"), "kind": parent["kind"].removesuffix("List"), **item}
 
 
-def _type_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
+def _type_problems(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
     for field in ("apiVersion", "kind"):
         if field not in body:
             yield _missing(field, body, path, outline)
@@ -137,7 +137,7 @@ def _type_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[File
             yield outline.problem((*path, field), f"`{field}` is empty or not a string", "give it its value")
 
 
-def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
+def _metadata_problems(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
     if "metadata" not in body:
         yield _missing("metadata", body, path, outline)
         return
@@ -145,8 +145,8 @@ def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[
     if not isinstance(metadata, dict):
         yield outline.problem(path, "`metadata` is empty or not a map", "indent `name: …` under it")
         return
-    if fault := _name_fault(metadata, path, outline):
-        yield fault
+    if problem := _name_problem(metadata, path, outline):
+        yield problem
     if not isinstance(metadata.get("namespace"), str | None):
         yield outline.problem((*path, "namespace"), "`metadata.namespace` is not a string", "quote it")
     for field in _STRING_MAPS:
@@ -160,7 +160,7 @@ def _metadata_faults(body: Json, path: FieldPath, outline: Outline) -> Iterator[
             yield outline.problem((*path, field), f"`metadata.{field}` is not a map", fix)
 
 
-def _name_fault(metadata: Json, path: FieldPath, outline: Outline) -> FileProblem | None:
+def _name_problem(metadata: Json, path: FieldPath, outline: Outline) -> FileProblem | None:
     name = metadata.get("name")
     if _is_text(name):
         return None
@@ -195,7 +195,7 @@ def _nulls_as_empty_strings(body: Json) -> Json:
 
 
 def mentions_manifest(content: bytes) -> bool:
-    """For a file that cannot be parsed. Dropping NULs makes the words show in UTF-16 too."""
+    """Whether a file that cannot be parsed has a manifest's keys. NULs are dropped, for UTF-16."""
     return bool(_MANIFEST_WORDS.search(content.replace(b"\0", b"")))
 
 
@@ -240,7 +240,7 @@ def _letters(key: str) -> str:
 
 
 def _within(typos: int, typed: str, word: str) -> bool:
-    """A typo is a letter added, dropped or replaced, or two swapped."""
+    """Whether two words differ by at most so many added, dropped, replaced or swapped letters."""
     if typed == word:
         return True
     if not typos or abs(len(typed) - len(word)) > typos:

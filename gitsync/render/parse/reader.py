@@ -32,18 +32,20 @@ _BYTE_ORDER_MARKS = (
 _MARK_AT_LINE_START = re.compile(r"^\ufeff+", re.MULTILINE)
 _BINARY_BYTE = re.compile(rb"[\x00-\x08\x0e-\x1f]")
 _SAVE_AS_UTF8 = "save the file as UTF-8"
-MOST_FAULTS = 20
+MOST_PROBLEMS_IN_A_FILE = 20
 
 
 def parse(name: str, content: bytes, limits: Limits) -> list[ParsedDocument]:
     found = list(documents_in(content, limits))
-    if faults := list(islice((item for item in found if isinstance(item, FileProblem)), MOST_FAULTS)):
-        raise Failure(*(fault.in_file(name) for fault in faults))
+    if problems := list(
+        islice((item for item in found if isinstance(item, FileProblem)), MOST_PROBLEMS_IN_A_FILE)
+    ):
+        raise Failure(*(problem.in_file(name) for problem in problems))
     return [item for item in found if isinstance(item, ParsedDocument)]
 
 
 def parse_map(name: str, content: bytes, limits: Limits) -> Json:
-    """The first document, as Kustomize and Helm read their own files."""
+    """Parses only the first document, as Kustomize and Helm do with their own files. It must be a map."""
     documents = parse(name, content, limits)
     if not documents:
         return {}
@@ -54,7 +56,7 @@ def parse_map(name: str, content: bytes, limits: Limits) -> Json:
 
 
 def as_json(section: Json) -> Json:
-    """A part of the app's config, whose reader makes dates of some text and numbers of some keys."""
+    """Converts a part of the app's configuration to JSON types. It may hold dates and numeric keys."""
     return dict(json.loads(json.dumps(section, default=str)))
 
 
@@ -66,7 +68,7 @@ def line_of(words: str, content: bytes) -> int | None:
 
 
 def documents_in(content: bytes, limits: Limits) -> Iterator[ParsedDocument | FileProblem]:
-    """Each document that is not empty, or why it cannot be read."""
+    """Yields each document that is not empty, or the reason why it cannot be read."""
     try:
         text = _decode(content)
     except ParseError as error:
@@ -128,7 +130,7 @@ def _read_flow_yaml(text: str, first_line: int, limits: Limits, not_json: NotJso
 
 
 def _decode(content: bytes) -> str:
-    """Text with no byte-order marks, in which every line ends in a line feed. Raises ParseError."""
+    """Decodes a file, removes byte-order marks, and ends every line with a line feed. Raises ParseError."""
     encoding = next((name for mark, name in _BYTE_ORDER_MARKS if content.startswith(mark)), "utf-8")
     try:
         text = content.decode(encoding)

@@ -1,4 +1,4 @@
-"""What a YAML scalar means to kubectl, whose reading differs from PyYAML's and from both YAML standards."""
+"""Reads YAML scalars as kubectl does, which differs from PyYAML and from both YAML standards."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ _TYPES_BY_TAG: dict[str, tuple[type, ...]] = {
 
 
 class Unquoted(str):
-    """Text with `${` in it that had no quotes, so a variable may make a number or a boolean of it."""
+    """Unquoted text that contains `${`. Filling in a variable may turn it into a number or a boolean."""
 
     __slots__ = ()
 

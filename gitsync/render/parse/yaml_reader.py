@@ -50,7 +50,7 @@ _BLAMES_THE_START = (
 
 
 def read_yaml(text: str, first_line: int, limits: Limits) -> ParsedDocument | None:
-    """`text` is what lies between two `---`. None if that is only comments. Raises ParseError."""
+    """Reads the text between two `---`. Returns None if it has only comments. Raises ParseError."""
     try:
         return _YamlReader(text, first_line, limits).read()
     except (yaml.YAMLError, UnicodeDecodeError) as error:
@@ -189,7 +189,7 @@ class _YamlReader:
         raise self._error(event, "a map or a list is used as a key", fix)
 
     def _expand(self, event: Any, parent: _YamlContainer, depth: int) -> Any:
-        """Shares the anchor's value, so an alias costs nothing until it is serialised."""
+        """Returns an alias's value. It is not copied, so it costs nothing until it is serialised."""
         anchor = self._follow(event)
         if depth + anchor.height > self._limits.nesting:
             raise too_deep(self._line(event), self._limits)
@@ -214,7 +214,7 @@ class _YamlReader:
         return anchor
 
     def _merge(self, value: Any, target: dict[str, Any], event: Any) -> None:
-        """As in kubectl, `<<` overrides the keys above it, and the first map of a list wins."""
+        """Applies `<<` as kubectl does: it overrides the keys above it, and the first map of a list wins."""
         for source in reversed(value) if isinstance(value, list) else [value]:
             if not isinstance(source, dict):
                 raise self._error(event, "the value of `<<` is not a map", "give it a map, or quote it")
@@ -228,6 +228,7 @@ class _YamlReader:
 
 
 def _explain(error: Exception, text: str, first_line: int, limits: Limits) -> ParseError:
+    """Converts libyaml's error. Only its fixed phrases are used, as the full text can quote the file."""
     if isinstance(error, yaml.reader.ReaderError):
         line = first_line + text.encode().count(b"\n", 0, error.position)
         fix = "remove it, or write it as an escape in double quotes"

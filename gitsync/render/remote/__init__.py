@@ -1,1 +1,1 @@
-"""What lies outside the commit, fetched from allowed hosts alone."""
+"""Downloads files that are outside the commit, from allowed hosts only."""

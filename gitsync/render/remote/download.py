@@ -1,4 +1,4 @@
-"""One file over HTTP. Each redirect must lead to an allowed host too."""
+"""Downloads one file over HTTP. Each redirect must also lead to an allowed host."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ def allowed_url(state: RenderState, text: str, *, schemes: tuple[str, ...] = ("h
 
 
 def download(state: RenderState, url: Url) -> bytes:
-    """`url` has been allowed. Raises BadReference."""
+    """Downloads a URL that `allowed_url` has accepted. Raises BadReference."""
     state.has_unpinned_input = True
     if str(url) not in state.downloads:
         state.downloads[str(url)] = _follow_redirects(state, url)

@@ -1,4 +1,4 @@
-"""Writes one URL's content to stdout. A process of its own can be killed at any point, as a thread cannot.
+"""Writes one URL's content to stdout. It is a process, because a thread could not be killed.
 
 It runs isolated, so it imports only the standard library. It follows no redirect, but reports it.
 """

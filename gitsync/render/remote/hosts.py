@@ -1,4 +1,4 @@
-"""Which hosts the files in a repository may send gitsync to. Only the app's config says so."""
+"""Decides which hosts a repository's files may refer to. Only the app's configuration allows a host."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class Url(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """Without the query, which can hold a token."""
+        """The URL for messages. It omits the query, which can hold a token."""
         return f"{self.scheme}://{self.authority}{self.path}"
 
     def __str__(self) -> str:

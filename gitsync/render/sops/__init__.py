@@ -1,1 +1,1 @@
-"""Files that are encrypted with SOPS."""
+"""Reads files that are encrypted with SOPS."""

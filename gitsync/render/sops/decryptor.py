@@ -1,4 +1,4 @@
-"""Decrypts with the real sops, and tells the redactor each value before anything can fail on it."""
+"""Decrypts files with sops, and registers each value with the redactor before it is used."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import Redactor
-from gitsync.render.errors import failure, is_network_fault, one_line
+from gitsync.render.errors import failure, is_network_error, one_line
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.parse.reader import documents_in
 from gitsync.render.remote.hosts import AllowedHosts
@@ -38,7 +38,7 @@ class Plaintext:
     decoy: Plaintext | None = field(default=None, repr=False)
 
     def real_line(self, line: int) -> int:
-        """Decrypting moves lines, so only the start of the document can be told."""
+        """The line in the user's file where this line's document starts. Decrypting moves lines."""
         if not self.starts:
             return line
         return self.starts[max(bisect_right(self.starts, line, key=lambda start: start[0]) - 1, 0)][1]
@@ -46,7 +46,7 @@ class Plaintext:
 
 @dataclass
 class Plaintexts:
-    """What the last good render decrypted, so that an unchanged file costs no call to a key service."""
+    """The files that the last good render decrypted. An unchanged file needs no call to a key service."""
 
     redactor: Redactor
     redactor_group: str
@@ -56,7 +56,7 @@ class Plaintexts:
 
 
 class Decryptor:
-    """For one render."""
+    """Decrypts the files of one render, and collects their secrets."""
 
     def __init__(self, workspace: Workspace, last: Plaintexts, allowed: AllowedHosts, limits: Limits) -> None:
         self._workspace = workspace
@@ -94,17 +94,17 @@ class Decryptor:
             self._last.redactor.remember(self._last.redactor_group, self.secrets | self._last.secrets)
 
     def keep_readable(self, public: Collection[str]) -> None:
-        """For the error of a render that failed, and so has no objects to tell what is public."""
+        """Tells the redactor which text is public, for the error of a render that produced no objects."""
         self._last.redactor.remember(f"error {self._last.redactor_group}", (), public)
 
     def with_decoys(self, workspace: Workspace) -> Decryptor:
-        """One that gives decoys for the files which this one has decrypted. It tells no redactor."""
+        """A decryptor that returns decoys for the files decrypted so far, and registers no secrets."""
         decoys = {key: plaintext.decoy for key, plaintext in self._used.items() if plaintext.decoy}
         last = Plaintexts(Redactor(), "", keyless=True, by_ciphertext=decoys)
         return Decryptor(workspace, last, self._allowed, self._limits)
 
     def finish(self) -> frozenset[str]:
-        """Ends a render that succeeded, and gives its secrets."""
+        """Keeps the results of a successful render for the next one, and returns its secrets."""
         self.keep_readable(())
         self._last.by_ciphertext, self._last.secrets = self._used, frozenset(self.secrets)
         return self._last.secrets
@@ -152,11 +152,11 @@ class Decryptor:
         cause = one_line(self._workspace.without_folder(attempts))
         fix = "give gitsync one of the file's keys, such as by SOPS_AGE_KEY_FILE, or exclude the file"
         message = f"sops has no key that decrypts the file: {cause}"
-        return Problem(message, fix, file.path, transient=is_network_fault(cause))
+        return Problem(message, fix, file.path, transient=is_network_error(cause))
 
 
 def _key_variables() -> dict[str, str]:
-    """sops runs in another folder, so a relative path to a key is made absolute."""
+    """The variables by which sops finds keys. Paths are made absolute, as it runs in another folder."""
     return {
         name: str(Path(value).absolute()) if value and name.endswith(_PATH_SUFFIXES) else value
         for name, value in os.environ.items()

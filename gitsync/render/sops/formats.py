@@ -1,4 +1,4 @@
-"""Knows a SOPS file by its content, and finds the values that were encrypted in it."""
+"""Recognises a SOPS file by its content, and finds the values that were encrypted in it."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def as_encrypted(path: str, content: bytes, limits: Limits) -> Encrypted | None:
 def decrypted_values(
     encrypted: Encrypted, plaintext: bytes, documents: list[ParsedDocument]
 ) -> frozenset[str]:
-    """What the plaintext has, and the file does not show in the clear."""
+    """The values that are in the plaintext, but are not readable in the encrypted file."""
     if encrypted.format in ("dotenv", "ini"):
         values = Counter(_flat_values(plaintext)) - Counter(_flat_values(encrypted.content))
         return frozenset(form for value in values for form in (value, value.strip("\"'`")) if form)
@@ -104,7 +104,7 @@ def identity_of(body: Any) -> dict[tuple[str, ...], Any]:
 
 
 def is_comment(item: Any) -> bool:
-    """sops keeps a comment in a list as an item."""
+    """Whether a list item is an encrypted comment, which sops stores as an item."""
     return isinstance(item, str) and item.startswith(_MARK) and item.endswith("type:comment]")
 
 

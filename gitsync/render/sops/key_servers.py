@@ -1,6 +1,6 @@
-"""An encrypted file can name a Vault server, and sops would send the daemon's token to it.
+"""Refuses an encrypted file that names an unknown Vault server, since sops would send our token to it.
 
-sops does not settle a repeated or merged key as our own reader does, so here every one of them counts.
+sops reads repeated and merged keys differently from our own reader, so every one of them is checked.
 """
 
 from __future__ import annotations
@@ -51,7 +51,7 @@ def _metadata(file: Encrypted) -> list[tuple[str, str]]:
 
 
 def _yaml_metadata(content: bytes) -> Iterator[tuple[str, str]]:
-    """The reader has accepted the file, so its aliases do not expand without bound."""
+    """Yields the keys and values under `sops`. The file has already passed the alias expansion limit."""
     pending: list[tuple[str | None, yaml.Node]] = [  # a key of None is above the metadata
         (None, node) for node in yaml.compose_all(content, yaml.CSafeLoader)
     ]

@@ -33,7 +33,7 @@ _FLAT_METADATA = {
 
 
 def with_decoys(file: Encrypted, content: bytes, documents: Sequence[ParsedDocument]) -> bytes:
-    """`content` is the decrypted file, and `documents` are those in it."""
+    """The decrypted `content`, whose parsed form is `documents`, with each secret replaced by a decoy."""
     if file.format not in ("yaml", "json"):
         written_lines = set() if file.format == "binary" else set(file.content.split(b"\n"))
         return b"\n".join(
@@ -49,7 +49,7 @@ def with_decoys(file: Encrypted, content: bytes, documents: Sequence[ParsedDocum
 
 
 def decoded(text: str) -> str | None:
-    """The text that `text` is the base64 of, if it is."""
+    """Decodes base64. Returns None unless the result is printable text."""
     try:
         plain = base64.b64decode(text, validate=True).decode()
     except ValueError:
@@ -65,7 +65,7 @@ def _decoy_document(value: Any, written: Any) -> Any:
 
 
 def _decoy_value(value: Any, written: Any) -> Any:
-    """`written` is what the encrypted file has in the same place."""
+    """Replaces each part of `value` that differs from `written`, the same place in the encrypted file."""
     if isinstance(value, dict):
         others = written if isinstance(written, dict) else {}
         return {key: _decoy_value(child, others.get(key)) for key, child in value.items()}
@@ -93,7 +93,7 @@ def _decoy_text(text: str) -> str:
 
 
 def with_placeholders(file: Encrypted) -> bytes:
-    """In the form that sops would give."""
+    """The file as sops would print it, but with a placeholder for each encrypted value."""
     if file.format in _FLAT_METADATA:
         text = _FLAT_METADATA[file.format].sub("", file.content.decode(errors="replace"))
         return _VALUE.sub(lambda match: _placeholder(match[0]), text).encode()
@@ -112,7 +112,7 @@ def _hides_what_it_is(body: Any) -> bool:
 
 
 def _as_secret(body: Any, path: str, index: int) -> Any:
-    """Named for its file, with a key for each of its fields."""
+    """Represents a fully encrypted object as a Secret, named after its file, with a key for each field."""
     name = "-".join(["encrypted", *re.findall(r"[a-z0-9]+", path.lower()), *([str(index + 1)] * bool(index))])
     fields = dict(_flattened(body, ""))
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": fields}
@@ -143,5 +143,5 @@ def _with_placeholders(value: Any) -> Any:
 
 
 def _placeholder(ciphertext: str) -> str:
-    """Base64 of plain text, so that it fits a Secret's `data` too."""
+    """Text that changes with the ciphertext. It is base64, so that it is valid in a Secret's `data` too."""
     return base64.b64encode(f"enc{digest(ciphertext, length=15)}".encode()).decode()
