@@ -46,4 +46,4 @@ def test_local_config_is_listed_as_skipped():
 def test_object_that_kustomize_would_unpack_is_refused():
     entries = {"a.yaml": manifest().replace("Thing", "AllowList") + "items: []"}
     problem = refusal(entries, kustomize={"namespace": "shop"})
-    assert (problem.file, problem.line, "for a List" in problem.message) == ("a.yaml", 1, True)
+    assert (problem.file, problem.line, "as a List" in problem.message) == ("a.yaml", 1, True)
