@@ -162,8 +162,10 @@ def _import_gitpython() -> ModuleType:
     return git
 
 
-def _working_folder() -> Path:
+def _working_folder() -> str | None:
+    """None makes GitPython use our own working folder. git cannot run there if it was deleted."""
     try:
-        return Path.cwd()
+        os.getcwd()  # noqa: PTH109 - faster than Path.cwd
     except FileNotFoundError:
-        return Path("/")
+        return "/"
+    return None
