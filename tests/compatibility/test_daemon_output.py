@@ -259,11 +259,15 @@ def test_json_has_every_field(seen):
         ("the log line of a write", log["write"], [line for line in seen.log if "action" in line]),
         ("the log line of a state", log["state"], [line for line in seen.log if "commit" in line]),
     ]
-    checker = TypeChecker()
+    checker, problems = TypeChecker(), []
     for where, expected, values in samples:
-        assert values, f"there is no sample of {where}"
-        for value in values:
-            checker.check(value, expected, where)
+        try:
+            assert values, f"there is no sample of {where}"
+            for value in values:
+                checker.check(value, expected, where)
+        except AssertionError as error:
+            problems.append(str(error).splitlines()[0])
+    assert not problems, "\n".join(problems)
     assert checker.seen == TYPES.keys()
 
 
