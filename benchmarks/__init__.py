@@ -1,1 +1,1 @@
-"""Measurements on a real API server. docs/performance.md has the current figures."""
+"""Measurements on a real API server. docs/reference/performance.md has the current figures."""

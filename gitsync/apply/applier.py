@@ -19,7 +19,7 @@ from gitsync.apply.ssa.merge import Merger, Write
 from gitsync.apply.steps import PENDING, Step, pins_ahead
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable, webhook_is_down
-from gitsync.config import AppSpec
+from gitsync.cluster.target import Target
 from gitsync.model import kinds
 from gitsync.model.live import Live
 from gitsync.model.objects import GroupKind, Ref
@@ -40,18 +40,8 @@ class Applied(Report):
     seen: dict[Ref, Live] = field(default_factory=dict)  # objects that match Git as of this version
 
 
-@dataclass(frozen=True)
-class Surroundings:
-    """What the applier needs from the other stages."""
-
-    on_change: OnChange
-    why_leave_drift: WhyLeaveDrift
-    leaving: Collection[Ref] = ()
-    remove_webhooks: Callable[[], None] = lambda: None
-
-
-class _Groundwork(NamedTuple):
-    """What must go in before the `late` steps can be checked."""
+class _Foundations(NamedTuple):
+    """What must be written before the `late` steps can be checked."""
 
     foundations: list[Step]
     implicit_namespace: str | None
@@ -59,23 +49,36 @@ class _Groundwork(NamedTuple):
     late: list[Step]
 
 
-class Rehearsal(NamedTuple):
+class DryRunResult(NamedTuple):
     writes: dict[Ref, Write]  # a step with neither a write nor a note could not be judged
     implicit_namespace: str | None
-    awaits_groundwork: Callable[[Ref], bool]  # a refusal of it proves nothing yet
+    needs_foundations: Callable[[Ref], bool]  # a refusal of it proves nothing yet
 
 
 class Applier:
-    """Lasts for one pass."""
+    """Applies the steps of one plan."""
 
-    def __init__(self, record: Record, app: AppSpec, owner: str, surroundings: Surroundings) -> None:
+    def __init__(
+        self,
+        record: Record,
+        target: Target,
+        namespace: str,
+        leaving: Collection[Ref],
+        on_change: OnChange,
+        why_leave_drift: WhyLeaveDrift,
+    ) -> None:
+        """`namespace` is the app's default one, and `leaving` has the objects that have left Git."""
         self._record = record
-        self._cluster = record.state.cluster
-        self._app = app
-        self._around = surroundings
-        self._merger = RestartGuard(self._cluster, Merger(self._cluster, owner, Deleter(record.state, owner)))
+        self._cluster = target.cluster
+        self._namespace = namespace
+        self._leaving = leaving
+        self._on_change = on_change
+        self._why_leave_drift = why_leave_drift
+        self._merger = RestartGuard(self._cluster, Merger(self._cluster, target.owner, Deleter(target)))
         self.result = Applied()
         self.a_change_failed = False
+        self.has_passed_first_check = False  # all that can be checked without any write is valid
+        self.met_admission = False  # admission kept some object from being checked
         self._checked: dict[Ref, Write] = {}
         self._written: dict[Ref, Entry] = {}
         self._pins: dict[Ref, Entry | None] = {}  # stored with the first entries
@@ -83,13 +86,13 @@ class Applier:
         self.changing: set[GroupKind] = set()
         self._redefined: set[GroupKind] = set()
         self._admission: list[Step] = []
-        self._adds_admission = self._met_admission = self._refused = False
+        self._refused = False
         self._settled_at = 0.0
         self._keeps_evidence = False
 
     @contextmanager
     def recording(self, steps: Sequence[Step]) -> Iterator[None]:
-        """Around every pass: records what was written, however the pass ends."""
+        """Surrounds the whole apply, and records what was written, however it ends."""
         self.result.notes |= _verdicts(steps)
         try:
             yield
@@ -100,32 +103,30 @@ class Applier:
         else:
             self._record.confirm(self._written)
         finally:
-            for step in self._open(steps):
+            for step in self._undecided(steps):
                 self.result.notes[step.ref] = (
                     PENDING if step.changed_in_git else Note("Unknown", "not checked")
                 )
 
-    def check(self, steps: Sequence[Step], contested: Mapping[Ref, Problem]) -> bool:
-        """Dry-runs all that would be written. Only Namespaces and CRDs go in, once the rest allows it."""
+    def check(self, steps: Sequence[Step], conflicts: Mapping[Ref, Problem]) -> bool:
+        """Dry-runs every write, and returns whether all are valid. It writes only Namespaces and CRDs."""
         self._pins = pins_ahead(steps)
-        foundations, implicit, defined, late = self._check_early(steps, contested)
+        foundations, implicit, defined, late = self._check_early(steps, conflicts)
         if self._refused:
             return False
-        with self.mending_what_blocks():
-            self._lay(foundations, implicit)
+        self.has_passed_first_check = True
+        self._write_foundations(foundations, implicit)
         if self._refused:
-            if any(webhook_is_down(problem.message) for problem in self.result.problems):
-                self.mend_admission(is_in_the_way=True)
             return False
         self._redefined = defined
         self._check(late)
         return not self._refused
 
-    def rehearse(self, steps: Sequence[Step], contested: Mapping[Ref, Problem]) -> Rehearsal:
-        """As much of the check as can be done without any write."""
+    def dry_run(self, steps: Sequence[Step], conflicts: Mapping[Ref, Problem]) -> DryRunResult:
+        """Does as much of the check as is possible without any write."""
         self._keeps_evidence = True
         self.result.notes |= _verdicts(steps)
-        foundations, implicit, defined, late = self._check_early(steps, contested)
+        foundations, implicit, defined, late = self._check_early(steps, conflicts)
         absent = {
             implicit,
             *(s.ref.name for s in foundations if s.ref.group_kind == kinds.NAMESPACE and not s.live),
@@ -139,66 +140,51 @@ class Applier:
         excused = {step.ref for step in late if awaits(step.ref)} & {p.ref for p in self.result.problems}
         self.result.problems = [problem for problem in self.result.problems if problem.ref not in excused]
         self.result.notes = {ref: note for ref, note in self.result.notes.items() if ref not in excused}
-        return Rehearsal(self._checked, implicit, awaits)
+        return DryRunResult(self._checked, implicit, awaits)
 
-    def _check_early(self, steps: Sequence[Step], contested: Mapping[Ref, Problem]) -> _Groundwork:
+    def _check_early(self, steps: Sequence[Step], conflicts: Mapping[Ref, Problem]) -> _Foundations:
         for step in steps:
-            if step.ref in contested:
-                self._fail(step, contested[step.ref], refuses=step.changed_in_git)
-        self.changing = {step.ref.group_kind for step in self._open(steps) if step.verdict == "write"}
-        self.changing |= {ref.group_kind for ref in self._around.leaving} & kinds.ADMISSION
-        foundations = [step for step in self._open(steps) if step.ref.group_kind in kinds.FOUNDATIONS]
+            if step.ref in conflicts:
+                self._fail(step, conflicts[step.ref], refuses=step.changed_in_git)
+        self.changing = {step.ref.group_kind for step in self._undecided(steps) if step.verdict == "write"}
+        self.changing |= {ref.group_kind for ref in self._leaving} & kinds.ADMISSION
+        foundations = [step for step in self._undecided(steps) if step.ref.group_kind in kinds.FOUNDATIONS]
         self._check(foundations)
-        foundations = self._open(foundations)
-        rest = [step for step in self._open(steps) if step.ref.group_kind not in kinds.FOUNDATIONS]
+        foundations = self._undecided(foundations)
+        rest = [step for step in self._undecided(steps) if step.ref.group_kind not in kinds.FOUNDATIONS]
         self._admission = [step for step in rest if step.ref.group_kind in kinds.ADMISSION and step.live]
-        self._adds_admission = any(s.ref.group_kind in kinds.ADMISSION and not s.live for s in rest)
-        implicit = missing_namespace(self._cluster, self._app.namespace, steps)
+        implicit = missing_namespace(self._cluster, self._namespace, steps)
         namespaces = {implicit, *(s.ref.name for s in foundations if s.ref.group_kind == kinds.NAMESPACE)}
         defined = {defined_kind(s.desired.body) for s in foundations if s.ref.group_kind == kinds.CRD}
         late = {s.ref for s in rest if s.ref.namespace in namespaces or s.ref.group_kind in defined}
         self._check([step for step in rest if step.ref not in late])
-        return _Groundwork(foundations, implicit, defined, [step for step in rest if step.ref in late])
+        return _Foundations(foundations, implicit, defined, [step for step in rest if step.ref in late])
 
-    def mend_admission(self, *, is_in_the_way: bool = False) -> None:
-        """Changes and removes existing webhooks with no write to the record, which a dead one may refuse."""
-        # One that a new one replaces stays until that is in, or the cluster would be unguarded meanwhile.
-        if is_in_the_way or self._met_admission or not self._adds_admission:
-            self._around.remove_webhooks()
-        self._write(self._open(self._admission))
+    def write_existing_admission(self) -> None:
+        """Changes the webhooks and policies that exist already, with no write to the record first."""
+        self._write(self._undecided(self._admission))
 
     def write(self, steps: Sequence[Step], **head: Any) -> None:
-        """`head` is stored together with the entries, ahead of the writes."""
+        """Records the steps together with `head`, and then writes their objects in order."""
         ahead = {
             step.ref: self._matching.get(step.ref) or step.entry_ahead()
             for step in steps
             if not step.desired.is_hook
         }
-        with self.mending_what_blocks():
-            self._record.update(self._pins | ahead | self._written, **head)
+        self._record.update(self._pins | ahead | self._written, **head)
         self._pins = {}
-        for _, stage in groupby(sorted(self._open(steps), key=_stage), _stage):
+        for _, stage in groupby(sorted(self._undecided(steps), key=_stage), _stage):
             self._write(list(stage))
 
-    @contextmanager
-    def mending_what_blocks(self) -> Iterator[None]:
-        """Lets the retry get past a dead webhook that this commit mends."""
-        try:
-            yield
-        except Failure as failure:
-            if webhook_is_down(str(failure)):
-                self.mend_admission(is_in_the_way=True)
-            raise
-
-    def _open(self, steps: Sequence[Step]) -> list[Step]:
+    def _undecided(self, steps: Sequence[Step]) -> list[Step]:
         return [step for step in steps if step.ref not in self.result.notes]
 
-    def _lay(self, foundations: Sequence[Step], implicit_namespace: str | None) -> None:
+    def _write_foundations(self, foundations: Sequence[Step], implicit_namespace: str | None) -> None:
         self._record.update({step.ref: step.entry_ahead() for step in foundations})
         if implicit_namespace:
             # Not recorded, so never pruned: Git does not declare it.
             self._cluster.ensure_namespace(implicit_namespace)
-            self._around.on_change(Change("created", kinds.NAMESPACE.ref("", implicit_namespace)))
+            self._on_change(Change("created", kinds.NAMESPACE.ref("", implicit_namespace)))
         self._write(foundations)
         self._refused = any(self.result.notes[step.ref].sync == "Failed" for step in foundations)
         if not self._refused:
@@ -211,11 +197,11 @@ class Applier:
 
     def _check_one(self, step: Step) -> None:
         try:
-            write = self._patiently(step, lambda again: self._merger.prepare(step, look_again=again))
+            write = self._with_retries(step, lambda again: self._merger.prepare(step, look_again=again))
         except Failure as failure:
             if isinstance(failure, ApiError) and is_inconclusive(failure, self.changing):
                 if webhook_is_down(failure.message) or may_be_fixed_by(failure, kinds.ADMISSION):
-                    self._met_admission = True
+                    self.met_admission = True
                 self._cluster.interrupt.raise_if_superseded()  # such answers can be slow
             else:
                 # Drift that cannot be repaired must not hold up a commit.
@@ -236,7 +222,7 @@ class Applier:
         if (
             write.drift
             and not step.desired.copy_of
-            and (note := self._around.why_leave_drift(step.ref, write.drift))
+            and (note := self._why_leave_drift(step.ref, write.drift))
         ):
             self.result.notes[step.ref] = note
             return True
@@ -274,15 +260,15 @@ class Applier:
             self.result.notes[step.ref] = write.note
             if write.verb and live.resource_version != (write.live and write.live.resource_version):
                 verb = "repaired" if write.drift else write.verb
-                self._around.on_change(Change(verb, step.ref, str(write.drift or "")))
+                self._on_change(Change(verb, step.ref, str(write.drift or "")))
 
         try:
-            self._patiently(step, attempt)
+            self._with_retries(step, attempt)
         except Failure as failure:
             self._fail(step, self._explain(step, failure))
             self._cluster.interrupt.raise_if_superseded()
 
-    def _patiently(self, step: Step, attempt: Callable[[bool], Result]) -> Result:
+    def _with_retries(self, step: Step, attempt: Callable[[bool], Result]) -> Result:
         """Tries again after a lost race, and while the server catches up with our earlier writes."""
         for tries, _ in enumerate(self._cluster.interrupt.attempts(_SECONDS_TO_SETTLE)):
             try:
@@ -304,7 +290,7 @@ class Applier:
         if isinstance(failure, Unreachable):
             raise failure
         if isinstance(failure, ApiError):
-            return explain(failure, step.desired, self._cluster, self._around.leaving)
+            return explain(failure, step.desired, self._cluster, self._leaving)
         return failure.problems[0]
 
     def _fail(self, step: Step, problem: Problem, *, refuses: bool = False) -> None:

@@ -19,7 +19,15 @@ from gitsync.cluster.connection import encode_for_apply
 from gitsync.cluster.discovery import Catalog
 from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.model import kinds
-from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER, Policy, annotation_mistakes, policy_of
+from gitsync.model.annotations import (
+    APP_LABEL,
+    ORIGIN,
+    OWNER,
+    STATE_PREFIX,
+    Policy,
+    annotation_mistakes,
+    policy_of,
+)
 from gitsync.model.desired import Desired
 from gitsync.model.digests import content_part, digest, have_other_salts, salted_digest
 from gitsync.model.field_paths import parse_path
@@ -40,7 +48,6 @@ from gitsync.model.pod_templates import mounted_config
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.redact import printable
-from gitsync.store.store import is_state
 
 _ORIGIN_PATH = ("metadata", "annotations", ORIGIN)
 _LONGEST_PREFIX = 55  # a Job's name must fit a label
@@ -171,7 +178,11 @@ def _mistakes(body: Json, ref: Ref, policy: Policy, settings: Settings) -> Itera
         else:
             fix = 'have it made by someone else, and remove it or annotate it gitsync.io/mode: "ignore"'
             yield f"it is cluster-wide, and --scope is {scope}", fix
-    if ref.namespace == settings.state_namespace and ref.group_kind in kinds.CONFIG and is_state(ref.name):
+    if (
+        ref.namespace == settings.state_namespace
+        and ref.group_kind in kinds.CONFIG
+        and ref.name.startswith(STATE_PREFIX)
+    ):
         yield "names that start with `gitsync.` are reserved in the state namespace", "rename it"
     for path in policy.ignore_fields:
         try:

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from gitsync.apply.applier import WhyLeaveDrift
 from gitsync.apply.hooks import hook_entry
+from gitsync.apply.ssa.drift import Drift
 from gitsync.apply.ssa.dry_run import dry_run
 from gitsync.apply.ssa.errors import explain
+from gitsync.apply.steps import HOOK_NOTE, NEEDS_SYNC
+from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
 from gitsync.model.desired import Desired, DesiredSet
@@ -14,13 +18,38 @@ from gitsync.model.objects import Ref
 from gitsync.model.pod_templates import pod_specs, required_objects
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry
-from gitsync.model.report import Change, OnChange
+from gitsync.model.report import Change, Note, OnChange
 from gitsync.store.record import Record
 
 _NAMED_BY_PODS = kinds.CONFIG | {kinds.SERVICE_ACCOUNT, kinds.PVC}
 
 
-def needed_hooks(desired: DesiredSet, among: Collection[Ref]) -> list[Desired]:
+def repair_hooks(
+    record: Record,
+    cluster: Cluster,
+    desired: DesiredSet,
+    refs: Collection[Ref],
+    on_change: OnChange,
+    why_leave_drift: WhyLeaveDrift,
+    *,
+    is_repair: bool,
+) -> dict[Ref, Note]:
+    """Creates the missing objects among `refs` that a hook made and a workload needs."""
+    run, notes = record.inventory.run, dict[Ref, Note]()
+    for hook in _needed_hooks(desired, _with_required(desired, refs) if is_repair else refs):
+        exists = cluster.get(hook.ref, metadata_only=True) is not None
+        if is_repair and run and not run.failed:  # the release may be about to create it
+            notes |= {} if exists else {hook.ref: NEEDS_SYNC}
+        elif note := not exists and why_leave_drift(hook.ref, Drift()):
+            notes[hook.ref] = note
+        else:
+            notes[hook.ref] = HOOK_NOTE
+            if not exists:
+                _create(record, cluster, hook, on_change)
+    return notes
+
+
+def _needed_hooks(desired: DesiredSet, among: Collection[Ref]) -> list[Desired]:
     """The hooks that stay once they have run, and that a Pod of the app names."""
     hooks = [
         item
@@ -41,14 +70,14 @@ def needed_hooks(desired: DesiredSet, among: Collection[Ref]) -> list[Desired]:
     return [hook for hook in hooks if hook.ref in required]
 
 
-def with_required(desired: DesiredSet, refs: Collection[Ref]) -> set[Ref]:
+def _with_required(desired: DesiredSet, refs: Collection[Ref]) -> set[Ref]:
     """Adds what their Pods need, since no watch shows the loss of a hook that gitsync never ran."""
     specs = ((ref, spec) for ref in refs if ref in desired for _, spec in pod_specs(desired[ref].body))
     return {*refs, *(needed for ref, spec in specs for needed in required_objects(spec, ref.namespace))}
 
 
-def create_hook_object(record: Record, hook: Desired, on_change: OnChange) -> None:
-    cluster, ref = record.state.cluster, hook.ref
+def _create(record: Record, cluster: Cluster, hook: Desired, on_change: OnChange) -> None:
+    ref = hook.ref
     # With no entry, the hook ran before the app was adopted.
     provenance = record.inventory.entries.get(ref, Entry(provenance="adopted")).provenance
     record.update({ref: hook_entry(hook, "", provenance)})

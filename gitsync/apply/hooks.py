@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from gitsync.apply.claims import HandsOver
 from gitsync.apply.ssa.dry_run import create, dry_run
 from gitsync.apply.ssa.errors import explain, is_inconclusive
 from gitsync.apply.ssa.immutable import check_as_new
@@ -15,6 +14,7 @@ from gitsync.apply.ssa.merge import pods_of_job
 from gitsync.cluster.client import version_of
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable
+from gitsync.cluster.target import Target
 from gitsync.model import kinds
 from gitsync.model.annotations import OWNER, PAUSED
 from gitsync.model.desired import Desired
@@ -23,7 +23,7 @@ from gitsync.model.health import Verdict
 from gitsync.model.hooks import HOOK_RUN, Phase
 from gitsync.model.objects import GroupKind, Json, Ref, dig, has_ended, with_value, without
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.record import Entry, Provenance, Run
+from gitsync.model.record import Entry, HookRun, Provenance
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Change, OnChange
 from gitsync.runtime.cancellation import Waiting
@@ -37,28 +37,28 @@ _TTL = ("spec", "ttlSecondsAfterFinished")
 
 
 class Hooks:
-    """Lasts for one pass. A hook that has yet to end raises Waiting."""
+    """Runs the hooks during one pass. It raises Waiting for a hook that has not ended yet."""
 
     def __init__(
         self,
         record: Record,
-        run: Run,
+        target: Target,
+        run: HookRun,
         hooks: Sequence[Desired],
         *,
-        owner: str,
-        hands_over: HandsOver,
+        hands_over: Callable[[str, Ref], bool],
         judge: Judge,
         timeout: float,
         on_change: OnChange,
     ) -> None:
         self.run = run
         self._record = record
-        self._cluster = record.state.cluster
+        self._cluster = target.cluster
         self._hooks = sorted(
             hooks, key=lambda h: (h.policy.wave, kinds.stage_of(h.ref.group_kind), h.ref.name)
         )
-        self._owner = owner
-        self._deleter = Deleter(record.state, owner)
+        self._owner = target.owner
+        self._deleter = Deleter(target)
         self._hands_over = hands_over
         self._judge = judge
         self._timeout = timeout
@@ -121,7 +121,7 @@ class Hooks:
         return recorded is not None and recorded.id == self.run.id
 
     def _end_superseded(self) -> None:
-        """A migration that a new commit cut into must not run beside the next, whatever their names."""
+        """Deletes the unfinished hooks of an earlier release, so that two migrations never run together."""
         for ref, entry in self._record.inventory.entries.items():
             if not (entry.hook and ref.group_kind in _RUNS_TO_AN_END):
                 continue

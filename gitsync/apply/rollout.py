@@ -21,7 +21,7 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.runtime.cancellation import Waiting
 
 
-class Gate:
+class HealthWait:
     """Holds a release until objects are healthy. It asks the server, since a watch may lag."""
 
     def __init__(
@@ -80,61 +80,58 @@ class Gate:
 
 
 class Rollout:
-    """Lasts for one pass. Each starts from the top, and finds what is done in the record and the cluster."""
+    """Serves one pass. Each pass starts again, and learns what is done from the record and the cluster."""
 
     def __init__(
-        self, applier: Applier, steps: Sequence[Step], gate: Gate | None, hooks: Hooks | None
+        self, applier: Applier, steps: Sequence[Step], wait: HealthWait | None, hooks: Hooks | None
     ) -> None:
-        """With no gate, as in a rollback, waves keep their order but do not wait."""
-        self.began = False  # the app's own objects have started to change
+        """With no `wait`, as in a rollback, waves keep their order but do not wait for health."""
         self._applier = applier
         self._steps = steps
-        self._gate = gate
+        self._wait = wait
         self._hooks = hooks
 
-    def apply(self, contested: Mapping[Ref, Problem], **head: Any) -> None:
-        """`head` is stored with the first write that is not for a hook's sake."""
+    def prepare(self, conflicts: Mapping[Ref, Problem]) -> bool:
+        """Checks every object and runs the pre hooks. Returns whether the waves may be applied."""
         applier, hooks = self._applier, self._hooks
-        if not applier.check(self._steps, contested):
-            return
-        if hooks and (problems := hooks.check(applier.changing)):
+        if not applier.check(self._steps, conflicts):
+            return False
+        if hooks is None:
+            return True
+        if problems := hooks.check(applier.changing):
             raise Failure(*problems)
-        if hooks and not self._before(hooks):
-            return
-        self.began = True
-        applier.mend_admission()
+        hooks.begin()
+        if due := hooks.due("pre") + hooks.due("fail"):
+            applier.write(prerequisites.for_hooks(due, self._steps))
+            if applier.a_change_failed:
+                return False
+            hooks.perform("pre")
+        return True
+
+    def apply(self, **head: Any) -> None:
+        """Applies wave after wave. `head` is recorded ahead of the first write."""
+        applier, hooks = self._applier, self._hooks
         due_hooks = {hook.ref for hook in hooks.due("sync")} if hooks else set()
         earlier: list[Step] = []
         for wave, steps in prerequisites.by_wave(self._steps, due_hooks).items():
             changes = any(step.verdict == "write" for step in steps) or (hooks and hooks.due("sync", wave))
             if changes and earlier and applier.a_change_failed:
                 return
-            if changes and self._gate:
-                self._gate.require(earlier, f"wave {wave} waits")
+            if changes and self._wait:
+                self._wait.require(earlier, f"wave {wave} waits")
             applier.write(steps, **head)
             if hooks and not applier.a_change_failed:
                 hooks.perform("sync", wave)
             earlier += steps
 
     def finish(self) -> None:
-        """Runs after the prune."""
+        """Runs the post hooks, after the prune."""
         if self._hooks and (due := self._hooks.due("post")):
             started = any(name.startswith("post ") for name in self._hooks.run.done)
             if (
-                self._gate
+                self._wait
                 and not started
                 and any(hook.policy.hook and hook.policy.hook.after_health for hook in due)
             ):
-                self._gate.require(self._steps, "the post hooks wait")
+                self._wait.require(self._steps, "the post hooks wait")
             self._hooks.perform("post")
-
-    def _before(self, hooks: Hooks) -> bool:
-        """False where something that the pre hooks need could not be written."""
-        with self._applier.mending_what_blocks():
-            hooks.begin()
-            if due := hooks.due("pre") + hooks.due("fail"):
-                self._applier.write(prerequisites.for_hooks(due, self._steps))
-                if self._applier.a_change_failed:
-                    return False
-                hooks.perform("pre")
-        return True

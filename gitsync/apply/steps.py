@@ -168,7 +168,7 @@ def matches_git(live: Live | None, entry: Entry | None, seen: Live | None) -> bo
     return live is not None and live.fingerprint in (entry and entry.fingerprint, seen and seen.fingerprint)
 
 
-def plan(
+def plan_steps(
     desired: Iterable[Desired],
     observed: Observed,
     inventory: Inventory,

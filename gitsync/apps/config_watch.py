@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import threading
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,10 +9,8 @@ from gitsync.apps.validation import validate_apps
 from gitsync.config.loading import Config, parse_config, read_config_file
 from gitsync.model.problems import Failure, Problem
 
-_SECONDS_BETWEEN_LOOKS = 0.25
-_LOOKS_UNTIL_SETTLED = 4  # the first half of a file can be a valid one
-
-log = logging.getLogger(__name__)
+SECONDS_BETWEEN_CHECKS = 0.25
+_CHECKS_UNTIL_SETTLED = 4  # the first half of a file can be a valid one
 
 
 class ConfigWatch:
@@ -23,27 +19,23 @@ class ConfigWatch:
     def __init__(self, config: Config, on_change: Callable[[Config | Failure], None]) -> None:
         self._config = config
         self._on_change = on_change
-        self._stopped = threading.Event()
+        self._reported: bytes | tuple[Problem, ...] = config.content
+        self._last: bytes | tuple[Problem, ...] = config.content
+        self._checks = 0
 
-    def start(self) -> None:
-        if (file := self._config.file) and not (file.is_fifo() or file.is_char_device()):  # those read once
-            threading.Thread(target=self._run, args=[file], name="config", daemon=True).start()
+    @staticmethod
+    def can_watch(config: Config) -> bool:
+        """False for flags, and for a pipe, which can be read only once."""
+        return config.file is not None and not (config.file.is_fifo() or config.file.is_char_device())
 
-    def stop(self) -> None:
-        self._stopped.set()
-
-    def _run(self, file: Path) -> None:
-        reported: bytes | tuple[Problem, ...] = self._config.content
-        last, looks = reported, 0
-        while not self._stopped.wait(_SECONDS_BETWEEN_LOOKS):
-            content = _content(file)
-            last, looks = content, looks + 1 if content == last else 1
-            if content != reported and looks >= _LOOKS_UNTIL_SETTLED:
-                reported = content
-                try:
-                    self._on_change(self._parsed(file, content))
-                except Exception:
-                    log.exception("internal error")
+    def check(self) -> None:
+        """Reads the file, and reports a change once the content has stayed the same for a few checks."""
+        assert self._config.file is not None
+        content = _content(self._config.file)
+        self._last, self._checks = content, self._checks + 1 if content == self._last else 1
+        if content != self._reported and self._checks >= _CHECKS_UNTIL_SETTLED:
+            self._reported = content
+            self._on_change(self._parsed(self._config.file, content))
 
     def _parsed(self, file: Path, content: bytes | tuple[Problem, ...]) -> Config | Failure:
         if not isinstance(content, bytes):

@@ -6,25 +6,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gitsync.config import AppSpec
+from gitsync.config.app import Address
 from gitsync.config.entry import folders_matching
-from gitsync.config.sections import Auth, Verify
+from gitsync.config.sections import Verify
 from gitsync.model.files import Tree
 from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources.repository import Repository
 
 _LIST_SUFFIXES = (".yaml", ".yml", ".json")
-
-
-class Address(NamedTuple):
-    """What has one of these shares one Repository and one poll."""
-
-    url: str
-    auth: Auth | None
-
-    @classmethod
-    def of(cls, app: AppSpec) -> Address:
-        return cls(app.repo, app.auth)
 
 
 class ListFile(NamedTuple):
@@ -58,7 +48,7 @@ class Lookup(NamedTuple):
 
     @classmethod
     def of(cls, app: AppSpec) -> Lookup:
-        return cls(Address.of(app), app.ref, app.verify, app.path)
+        return cls(app.address, app.ref, app.verify, app.path)
 
     def at_commit(self, repository: Repository, sha: str, limits: Limits) -> Found:
         if self.verify:

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from gitsync.apps.lookups import Address, Found, Lookup, LookupResult
+from gitsync.apps.lookups import Found, Lookup, LookupResult
 from gitsync.apps.providers import PROVIDERS, AppSet
 from gitsync.config import Settings
+from gitsync.config.app import Address
 from gitsync.config.entry import AppEntry, dependency_errors
 from gitsync.config.loading import Config, name_taken
 from gitsync.model.files import Tree

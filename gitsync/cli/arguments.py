@@ -27,7 +27,7 @@ def _app_names(ctx: typer.Context, incomplete: str) -> list[str]:
     with suppress(Failure, TimeoutError):
         # On a thread that can be left behind, since `main` does not wait for threads.
         names = (
-            ThreadPoolExecutor().submit(ClusterFlags(**given).state().apps).result(_SECONDS_FOR_COMPLETION)
+            ThreadPoolExecutor().submit(ClusterFlags(**given).store().apps).result(_SECONDS_FOR_COMPLETION)
         )
     return sorted(name for name in names if name.startswith(incomplete))
 

@@ -10,7 +10,7 @@ from gitsync.cli.options import BadUsage, ClusterFlags, option
 from gitsync.cli.output import say, say_json
 from gitsync.controller import commands
 from gitsync.model.problems import Failure, Problem
-from gitsync.store.store import State
+from gitsync.store.store import Store
 
 EveryApp = Annotated[bool, typer.Option("--all", help="Every app in the state namespace.")]
 
@@ -28,7 +28,7 @@ def suspend(
       gitsync suspend shop --reason "database maintenance"
       gitsync suspend --all
     """
-    _for_chosen(cluster, app, every_app, output, lambda state, name: commands.suspend(state, name, reason))
+    _for_chosen(cluster, app, every_app, output, lambda store, name: commands.suspend(store, name, reason))
 
 
 def resume(
@@ -44,23 +44,23 @@ def resume(
 
 
 def _for_chosen(
-    cluster: ClusterFlags, app: str | None, every_app: bool, output: str, act: Callable[[State, str], str]
+    cluster: ClusterFlags, app: str | None, every_app: bool, output: str, act: Callable[[Store, str], str]
 ) -> None:
     if every_app == (app is not None):
         raise BadUsage(Problem("name one app, or pass --all"))
-    state = cluster.state()
-    if not (names := sorted(state.apps()) if app is None else [app]):
-        raise no_apps(state)
+    store = cluster.store()
+    if not (names := sorted(store.apps()) if app is None else [app]):
+        raise no_apps(store)
     problems: list[Problem] = []
 
     def attempt(name: str) -> str | None:
         try:
-            return act(state, name)
+            return act(store, name)
         except Failure as failure:  # one damaged record must not keep the other apps from stopping
             problems.extend(failure.problems)
             return None
 
-    messages = zip(names, state.cluster.in_parallel(attempt, names), strict=True)
+    messages = zip(names, store.cluster.in_parallel(attempt, names), strict=True)
     if done := {name: message for name, message in messages if message}:
         say_done(list(done), "\n".join(done.values()), output)
     if problems:
@@ -81,12 +81,12 @@ def approve(
       gitsync status shop                 # read what is held, and its id
       gitsync approve shop --id 3fa41c07
     """
-    state, aside = cluster.state(), output == "json"
-    held = commands.what_is_held(state, app)
+    store, aside = cluster.store(), output == "json"
+    held = commands.what_is_held(store, app)
     say(f"Held with id {held.id}, since {held.reason}:", stderr=aside)
     for item in held.items:
         say(f"  {item}", stderr=aside)
-    message = commands.approve(state, app, held, hold_id)
+    message = commands.approve(store, app, held, hold_id, commands.kubernetes_user(store))
     say_done([app], message, output, held={"id": held.id, "reason": held.reason, "objects": held.items})
 
 
@@ -104,7 +104,8 @@ def rollback(
     """
     if to is not None and not commands.is_sha(to):
         raise BadUsage(Problem("--to takes a commit's SHA, or at least its first 7 digits"))
-    say_done([app], commands.rollback(cluster.state(), app, to), output)
+    store = cluster.store()
+    say_done([app], commands.rollback(store, app, to, commands.kubernetes_user(store)), output)
 
 
 def say_done(apps: list[str], message: str, output: str, **details: Any) -> None:
@@ -114,6 +115,6 @@ def say_done(apps: list[str], message: str, output: str, **details: Any) -> None
         say(message, "bold")
 
 
-def no_apps(state: State) -> Failure:
+def no_apps(store: Store) -> Failure:
     fix = "check --state-namespace and --context"
-    return Failure(Problem(f"the namespace {state.namespace} has no apps", fix))
+    return Failure(Problem(f"the namespace {store.namespace} has no apps", fix))

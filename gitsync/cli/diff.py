@@ -15,8 +15,7 @@ from gitsync.cli.diff_markdown import as_markdown
 from gitsync.cli.lineup import every_app
 from gitsync.cli.options import ClusterFlags, ReadingFlags, SourceFlags, option
 from gitsync.cli.output import say, say_failure, say_json, writing
-from gitsync.cluster.client import Cluster
-from gitsync.diff.several_apps import Sources, against_cluster, apps_at, since
+from gitsync.controller.diffs import Sources, against_cluster, apps_at, since
 from gitsync.model.diff import Diff
 from gitsync.model.problems import Failure
 from gitsync.sources.worktree import Worktree
@@ -49,7 +48,7 @@ def diff(
         apps, is_whole = every_app(source, config, settings, tree)
         with Sources(settings, worktree, tree) as sources:
             if base is None:
-                chosen, connected = source.chosen(apps), Cluster(cluster.connect(), settings.scope)
+                chosen, connected = source.chosen(apps), cluster.home()
                 diffs = _say(
                     against_cluster(chosen, AppDirectory(apps, settings), connected, sources), output
                 )

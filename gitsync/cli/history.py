@@ -23,9 +23,9 @@ def history(app: AppName, cluster: ClusterFlags, output: Output = "text") -> Non
       gitsync history shop
       gitsync history shop -o json | jq -r .rollbackTo
     """
-    records = cluster.state()
-    load_existing(records, app)
-    entries = read_history(records, app).history
+    store = cluster.store()
+    load_existing(store, app)
+    entries = read_history(store, app).history
     if output == "json":
         good = last_healthy(entries)
         listed = [entry.model_dump(mode="json") for entry in entries]

@@ -17,9 +17,10 @@ from gitsync.model.durations import parse_duration
 from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure, Problem
 
-if TYPE_CHECKING:  # imported on use, so that help and completion are quick
+if TYPE_CHECKING:
+    from gitsync.cluster.client import Cluster
     from gitsync.cluster.connection import Connection
-    from gitsync.store.store import State
+    from gitsync.store.store import Store
 
 
 class BadUsage(Failure):
@@ -142,11 +143,15 @@ class ClusterFlags:
 
         return Connection.open(self.kubeconfig, self.context)
 
-    def state(self) -> "State":
+    def home(self) -> "Cluster":
         from gitsync.cluster.client import Cluster
-        from gitsync.store.store import State
 
-        return State(Cluster(self.connect(), self.scope or ()), self.state_namespace)
+        return Cluster(self.connect(), self.scope or ())
+
+    def store(self, home: "Cluster | None" = None) -> "Store":
+        from gitsync.store.store import Store
+
+        return Store(home or self.home(), self.state_namespace)
 
 
 def _limit(flag: str, text: str) -> Any:

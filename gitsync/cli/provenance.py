@@ -17,7 +17,7 @@ from gitsync.model.redact import without_credentials
 from gitsync.model.status import CommitStatus, Part
 from gitsync.status.reader import recorded_summary
 from gitsync.store.record import Record
-from gitsync.store.store import State
+from gitsync.store.store import Store
 
 _MOST_OWNERS = 10
 # Where other tools name what deployed an object, with the key of its name and of its namespace.
@@ -68,14 +68,14 @@ def trace_object(cluster: Cluster, ref: Ref, metadata: Json) -> Trace:
         chain.append(link)
         if not (owner := re.fullmatch("([a-z0-9-]{1,63})/([a-z0-9-]{1,63})", link.annotation(OWNER))):
             continue
-        state, app = State(cluster, owner[1]), owner[2]
+        store, app = Store(cluster, owner[1]), owner[2]
         try:
-            inventory = Record(state, app).load()
+            inventory = Record(store, app).load()
             if entry := inventory.entries.get(link.ref):
-                return _with_record(_marked(chain, state, app), link, entry, inventory, state, app)
+                return _with_record(_marked(chain, store, app), link, entry, inventory, store, app)
         except Failure as failure:
             doubt = f"This is from its annotations alone. The record cannot be read: {failure}"
-            unconfirmed = _marked(chain, state, app).model_copy(update={"notes": [doubt]})
+            unconfirmed = _marked(chain, store, app).model_copy(update={"notes": [doubt]})
         else:
             notes.append(f"{link.ref} is annotated as {owner[0]}'s, but that app has no record of it.")
     managers = _field_managers(chain[-1])
@@ -113,7 +113,7 @@ def _with_owners(cluster: Cluster, link: _Link, notes: list[str]) -> Iterator[_L
         link = _Link(ref, body["metadata"])
 
 
-def _marked(chain: list[_Link], state: State, app: str) -> Trace:
+def _marked(chain: list[_Link], store: Store, app: str) -> Trace:
     top = chain[-1]
     repo, _, file = top.annotation(ORIGIN).partition("#")
     config = top.annotation(COPY_OF)
@@ -123,14 +123,14 @@ def _marked(chain: list[_Link], state: State, app: str) -> Trace:
         owners=[str(link.ref) for link in chain[1:]],
         copy_of=str(top.ref._replace(name=config)) if config else None,
         app=app,
-        state_namespace=state.namespace,
+        state_namespace=store.namespace,
         repo=without_credentials(repo) or None,
         file=file or None,
     )
 
 
 def _with_record(
-    found: Trace, link: _Link, entry: Entry, inventory: Inventory, state: State, app: str
+    found: Trace, link: _Link, entry: Entry, inventory: Inventory, store: Store, app: str
 ) -> Trace:
     fields: Json = {"ref": inventory.ref, "notes": list(_caveats(link, entry))}
     if inventory.source:
@@ -138,7 +138,7 @@ def _with_record(
     if not entry.left_at:
         declared = inventory.entries.get(link.ref._replace(name=link.annotation(COPY_OF)), entry)
         fields |= {"file": declared.file or found.file, "line": declared.line or None}
-        summary = recorded_summary(state, app)
+        summary = recorded_summary(store, app)
         commit = commit_of(summary, inventory.revision) if summary else None
         fields |= {"revision": inventory.revision, "revision_commit": commit}
     return found.model_copy(update=fields)

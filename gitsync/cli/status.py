@@ -28,7 +28,7 @@ from gitsync.model.status import AppList, AppSummary, ErrorStatus
 from gitsync.status.reader import recorded_status, recorded_summaries
 from gitsync.store.controls import read_controls
 from gitsync.store.history import read_history
-from gitsync.store.store import State
+from gitsync.store.store import Store
 
 Summary = TypeVar("Summary", bound=AppSummary)
 
@@ -41,30 +41,30 @@ def status(cluster: ClusterFlags, app: OptionalApp = None, output: Output = "tex
       gitsync status shop
       gitsync status shop -o json | jq -r .revision
     """
-    records = cluster.state()
+    store = cluster.store(home := cluster.home())
     if app is not None:
-        found = _with_controls(records, recorded_status(records, app))
+        found = _with_controls(store, recorded_status(store, home, app))
         if output == "json":
             say_json(found.model_dump(mode="json") | {"configErrors": []})  # only a daemon knows of any
         else:
-            show_app(found, read_history(records, app).history, cluster)
+            show_app(found, read_history(store, app).history, cluster)
         return
-    apps = records.cluster.in_parallel(partial(_with_controls, records), recorded_summaries(records))
+    apps = store.cluster.in_parallel(partial(_with_controls, store), recorded_summaries(store))
     if output == "json":
         say_json(AppList(apps=apps).model_dump(mode="json"))
     elif apps:
         _show_apps(apps, cluster)
     else:
-        say(f"The namespace {records.namespace} has no apps.")
+        say(f"The namespace {store.namespace} has no apps.")
         say("Check --state-namespace and --context, or deploy one with `gitsync run`.", "dim")
 
 
-def _with_controls(records: State, app: Summary) -> Summary:
+def _with_controls(store: Store, app: Summary) -> Summary:
     """A control that was set while no daemon ran is not yet in the recorded status."""
     if app.replica is not None:
         return app
     try:
-        controls = read_controls(records, app.name)
+        controls = read_controls(store, app.name)
     except Failure as failure:
         return app.model_copy(update={"errors": [*map(ErrorStatus.of, failure.problems), *app.errors]})
     fields = {"suspended": controls.suspended, "pinned": controls.rollback.to if controls.rollback else None}

@@ -21,14 +21,14 @@ from gitsync.cli.options import (
 from gitsync.cli.output import say, say_change, say_failure, say_json
 from gitsync.cli.progress import progress
 from gitsync.cli.words import marked
-from gitsync.cluster.client import Cluster
-from gitsync.config import AppSpec
 from gitsync.config.entry import in_dependency_order
+from gitsync.controller.managed_app import Installation
 from gitsync.controller.once import sync_once
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
 from gitsync.model.report import Change
 from gitsync.model.status import AppStatus, ErrorStatus
+from gitsync.signals.dispatcher import Signals
 from gitsync.sync.siblings import AppDirectory
 
 
@@ -52,14 +52,17 @@ def sync(
     config, settings = source.load(), reading.settings(cluster, gc_grace, lease_duration)
     patience = seconds("--timeout", timeout)
     apps, is_whole = every_app(source, config, settings)
-    chosen, family = in_dependency_order(source.chosen(apps)), AppDirectory(apps, settings)
+    chosen = in_dependency_order(source.chosen(apps))
     needed = {name for app in chosen for name in app.depends_on}
-    connected, results = cluster.state().cluster, [is_whole]
-    statuses, errors = [], []
+    installation = Installation(cluster.home(), AppDirectory(apps, settings), Signals(settings))
+    statuses, errors, results = [], [], [is_whole]
     for app in chosen:
         waits, tally = wait or app.name in needed, _Tally(stderr=output == "json")
         try:
-            status = _sync_app(app, family, connected, waits, patience, tally)
+            with progress(f"syncing {app.name}") as on_wait:
+                status = sync_once(
+                    app, installation, wait=waits, timeout=patience, on_change=tally, on_wait=on_wait
+                )
         except Failure as failure:
             say_failure(failure)
             errors += [ErrorStatus.of(problem).model_dump() for problem in failure.problems]
@@ -90,13 +93,6 @@ class _Tally:
     def __str__(self) -> str:
         counts = (f"{count} {verb}" for verb, count in Counter(self._verbs).items())
         return ", ".join(counts) or "nothing changed"
-
-
-def _sync_app(
-    app: AppSpec, family: AppDirectory, cluster: Cluster, wait: bool, timeout: float, tally: _Tally
-) -> AppStatus:
-    with progress(f"syncing {app.name}") as on_wait:
-        return sync_once(app, family, cluster, wait=wait, timeout=timeout, on_change=tally, on_wait=on_wait)
 
 
 def _say_outcome(status: AppStatus, tally: _Tally, *, waited: bool, went_well: bool) -> None:

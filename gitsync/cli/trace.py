@@ -34,20 +34,20 @@ def trace(
     spelling, named_namespace, name = split_name(name)
     if named_namespace and namespace not in (None, named_namespace):
         raise BadUsage(Problem(f"the object is named in {named_namespace}, and -n says {namespace}"))
-    records = cluster.state()
-    resource, *others = resources_named(records.cluster.catalog(), spelling)
+    store = cluster.store()
+    resource, *others = resources_named(store.cluster.catalog(), spelling)
     if resource.namespaced:
-        namespace = named_namespace or namespace or default_namespace(records.cluster.connection.context)
+        namespace = named_namespace or namespace or default_namespace(store.cluster.connection.context)
     ref = resource.kind.ref(namespace or "" if resource.namespaced else "", name)
-    if (body := records.cluster.get(ref, resource.version, metadata_only=True)) is None:
+    if (body := store.cluster.get(ref, resource.version, metadata_only=True)) is None:
         fixes = ["give its namespace with -n" if resource.namespaced else "check its name"]
         fixes += [f"write {r.plural}.{r.kind.group}" for r in others if r.kind != resource.kind]
         raise Failure(Problem(f"there is no {ref}", ", or ".join(dict.fromkeys(fixes))))
-    found = trace_object(records.cluster, ref, body["metadata"])
+    found = trace_object(store.cluster, ref, body["metadata"])
     if output == "json":
         say_json(found.model_dump(mode="json"))
     else:
-        _show(found, records.namespace)
+        _show(found, store.namespace)
     if not found.managed:
         raise typer.Exit(1)
 

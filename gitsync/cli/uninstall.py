@@ -11,14 +11,14 @@ from gitsync.cli.controls import say_done
 from gitsync.cli.options import BadUsage, ClusterFlags, Timeout, option, seconds
 from gitsync.cli.output import say, say_change
 from gitsync.cli.words import counted
+from gitsync.cluster.target import Target
 from gitsync.config import Settings
-from gitsync.gc.uninstall import forecast_uninstall
+from gitsync.gc.uninstall import plan_uninstall
 from gitsync.gc.uninstall import uninstall as remove_app
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.report import Change
 from gitsync.store.holding import holding
 from gitsync.store.record import Record, load_existing
-from gitsync.store.store import State
 
 
 def uninstall(
@@ -36,9 +36,9 @@ def uninstall(
       gitsync uninstall shop --keep-objects --yes
     """
     patience, aside = seconds("--timeout", timeout), output == "json"
-    record = load_existing(cluster.state(), app)
-    state, settings = record.state, Settings(record.state.namespace)
-    for line in _what_happens(record, settings.owner(app), keep_objects=keep_objects, briefly=yes):
+    store, settings = cluster.store(home := cluster.home()), Settings(cluster.state_namespace)
+    record, target = load_existing(store, app), Target(home, settings.owner(app), store.namespace)
+    for line in _what_happens(record, target, keep_objects=keep_objects, briefly=yes):
         say(line, stderr=aside)
     if not yes:
         if not sys.stdin.isatty():
@@ -50,31 +50,29 @@ def uninstall(
         changes.append(str(change))
         say_change(change, stderr=aside)
 
-    with holding(state, app, settings.lease_duration, patience, lambda text: None) as lease:
-        record = load_existing(State(state.cluster.guarded_by(lease.writing), state.namespace), app)
-        remaining = remove_app(
-            record, settings.owner(app), on_change, keep_objects=keep_objects, timeout=patience
-        )
+    with holding(store, app, settings.lease_duration, patience, lambda text: None) as fence:
+        record, target = load_existing(store.guarded_by(fence.writing), app), target.guarded_by(fence.writing)
+        remaining = remove_app(record, target, on_change, keep_objects=keep_objects, timeout=patience)
     if remaining:
         unfinished = Problem(f"{app} is not yet gone", f"run `gitsync uninstall {app}` again to finish")
         raise Failure(*(Problem(reason, ref=ref) for ref, reason in sorted(remaining.items())), unfinished)
     say_done([app], f"{app} is uninstalled", output, changes=changes)
 
 
-def _what_happens(record: Record, owner: str, *, keep_objects: bool, briefly: bool) -> Iterator[str]:
+def _what_happens(record: Record, target: Target, *, keep_objects: bool, briefly: bool) -> Iterator[str]:
     """`briefly` leaves out the app's own objects, which are each reported as they go."""
     entries = record.inventory.entries
     lists: dict[str, Collection[object]] = {"This lets go of {}:": () if briefly else sorted(entries)}
     if not keep_objects:
-        forecast = forecast_uninstall(record, owner)
-        notes = sorted(forecast.notes.items())
+        plan = plan_uninstall(record, target)
+        notes = sorted(plan.notes.items())
         kept = [f"{ref}: {note.message}" for ref, note in notes if note.sync == "Kept"]
-        kept += [f"{ref}: it opted out of pruning" for ref in sorted(forecast.released)]
-        deleted = [*forecast.deleted, *(ref for ref, note in notes if note.sync != "Kept")]
+        kept += [f"{ref}: it opted out of pruning" for ref in sorted(it.ref for it in plan.release)]
+        deleted = [*(it.ref for it in plan.delete), *(ref for ref, note in notes if note.sync != "Kept")]
         deleted += [ref for ref, entry in entries.items() if entry.collected]
         lists = {
             "This deletes {}:": () if briefly else sorted(deleted),
-            "Kubernetes also deletes {} that the app's objects own:": forecast.taken_along,
+            "Kubernetes also deletes {} that the app's objects own:": plan.dependents,
             "This keeps {}:": () if briefly else kept,
         }
     for heading, items in lists.items():

@@ -1,6 +1,7 @@
 """`gitsync wait`."""
 
 import re
+from contextlib import suppress
 from typing import Annotated
 
 from gitsync.cli.arguments import AppName, Output
@@ -11,7 +12,8 @@ from gitsync.cli.words import marked, no_daemon, no_daemon_holds, short
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import AppSummary
 from gitsync.status.reader import recorded_summary
-from gitsync.store.store import STATUS, State
+from gitsync.store.commits import read_seen_commit
+from gitsync.store.store import STATUS, Store
 
 
 def wait(
@@ -29,11 +31,11 @@ def wait(
     """
     if revision is not None and not re.fullmatch("[0-9a-fA-F]{7,64}", revision):
         raise BadUsage(Problem("--revision takes a commit's SHA, or at least its first 7 digits"))
-    patience, state = seconds("--timeout", timeout), cluster.state()
+    patience, store = seconds("--timeout", timeout), cluster.store()
     summary, cause = None, ""
     with progress(f"waiting for {app}") as on_wait:
-        for _ in state.cluster.interrupt.attempts(patience, longest_pause=0.5):
-            summary, cause = _look(state, app, (revision or "").lower())
+        for _ in store.cluster.interrupt.attempts(patience, longest_pause=0.5):
+            summary, cause = _look(store, app, (revision or "").lower())
             if not cause:
                 break
             on_wait(f"{app}: {cause}")
@@ -47,22 +49,32 @@ def wait(
         say(no_daemon(summary), "yellow", stderr=True)
 
 
-def _look(state: State, app: str, revision: str) -> tuple[AppSummary | None, str]:
+def _look(store: Store, app: str, revision: str) -> tuple[AppSummary | None, str]:
     """The app's summary, and why to wait on, if there is a reason."""
     try:
-        summary, part = recorded_summary(state, app), state.read(app, STATUS)
+        summary, part = recorded_summary(store, app), store.read(app, STATUS)
     except Failure as failure:
         if not failure.problems[0].transient:
             raise
         return None, failure.problems[0].message
     if summary is None or part is None:
-        return None, f"{state.namespace} has no status of it; check its name and the daemon's log"
+        return None, f"{store.namespace} has no status of it; check its name and the daemon's log"
     cause = _why_wait(summary, part.content.get("lineage") or [], revision)
+    if not (cause or revision) and summary.replica:
+        cause = _why_wait_for_seen_commit(store, summary, summary.replica)
     if cause and summary.replica is None:
         holding = no_daemon_holds("it", is_unknown=bool(summary.replica_unknown))
         outlook = "" if summary.replica_unknown else ", so nothing changes until one does"
         return summary, f"{holding}{outlook}. As last recorded, {cause}"
     return summary, cause
+
+
+def _why_wait_for_seen_commit(store: Store, app: AppSummary, replica: str) -> str:
+    """A daemon with many apps can see a commit some time before this app's status shows it."""
+    with suppress(Failure):  # the status alone is enough
+        if (seen := read_seen_commit(store, (app.repo, app.ref), replica)) not in (None, app.target):
+            return f"the daemon has seen commit {short(seen)}, and has not reported on it yet"
+    return ""
 
 
 def _why_wait(app: AppSummary, lineage: list[str], revision: str) -> str:

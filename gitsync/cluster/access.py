@@ -5,11 +5,12 @@ from __future__ import annotations
 from functools import cached_property
 from itertools import product
 
-from gitsync.cluster.client import ref_of
+from gitsync.cluster.client import Cluster, ref_of
 from gitsync.cluster.errors import ApiError
+from gitsync.cluster.target import Target
 from gitsync.model import kinds
+from gitsync.model.annotations import STATE_PREFIX
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
-from gitsync.store.store import State
 
 _SELF_REVIEW = GroupKind("authentication.k8s.io", "SelfSubjectReview")
 _RULE_KEYS = ("verbs", "apiGroups", "resources", "nonResourceURLs", "resourceNames")
@@ -17,21 +18,23 @@ _EVERYONE = frozenset({"system:authenticated", "system:serviceaccounts", "system
 
 
 class OwnAccess:
-    """Asks the cluster on first use, and is meant to last for one sync."""
+    """Finds who gitsync is on the target cluster, and what that user needs. It caches for one sync."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self._cluster = state.store
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._cluster = target.cluster.as_gitsync(target.state_namespace)
 
     def why_needed(self, ref: Ref) -> str | None:
         kind = ref.group_kind
-        if self._state.holds(ref) or ref == kinds.NAMESPACE.ref("", self._state.namespace):
+        home = self._target.state_namespace
+        is_record = ref.namespace == home and kind in kinds.CONFIG and ref.name.startswith(STATE_PREFIX)
+        if is_record or ref == kinds.NAMESPACE.ref("", home):
             return "it holds gitsync's own state"
         if kind in (kinds.SERVICE_ACCOUNT, kinds.NAMESPACE):
             account = self._account
             needed = account is not None and ref in (account, kinds.NAMESPACE.ref("", account.namespace))
         elif kind in kinds.BINDINGS:
-            needed = self._binds_us(self._state.cluster.get(ref) or {}, ref.namespace)
+            needed = self._binds_us(self._target.cluster.get(ref) or {}, ref.namespace)
         else:
             needed = kind in kinds.ROLES and ref in self._roles
         return "gitsync's own access depends on it" if needed else None
@@ -51,11 +54,7 @@ class OwnAccess:
 
     @cached_property
     def _user(self) -> Json:
-        resource = self._cluster.resource(_SELF_REVIEW)
-        review = {"apiVersion": f"{_SELF_REVIEW.group}/{resource.version}", "kind": _SELF_REVIEW.kind}
-        # It stores nothing either way, but an audit log shows only a dry run as no write.
-        reply = self._cluster.request("POST", resource.path(), query={"dryRun": "All"}, body=review)
-        return dig(reply, "status", "userInfo") or {}
+        return who_am_i(self._cluster)
 
     @cached_property
     def _account(self) -> Ref | None:
@@ -77,7 +76,7 @@ class OwnAccess:
         return roles
 
     def _bindings(self, kind: GroupKind) -> list[Json]:
-        for namespace in ("", self._state.namespace):
+        for namespace in ("", self._target.state_namespace):
             try:
                 return list(self._cluster.items(kind, namespace))
             except ApiError as error:
@@ -96,6 +95,15 @@ class OwnAccess:
             ):
                 return True
         return False
+
+
+def who_am_i(cluster: Cluster) -> Json:
+    """Asks the API server for our `username` and `groups`."""
+    resource = cluster.resource(_SELF_REVIEW)
+    review = {"apiVersion": f"{_SELF_REVIEW.group}/{resource.version}", "kind": _SELF_REVIEW.kind}
+    # It stores nothing either way, but an audit log shows only a dry run as no write.
+    reply = cluster.request("POST", resource.path(), query={"dryRun": "All"}, body=review)
+    return dig(reply, "status", "userInfo") or {}
 
 
 def _covers(role: Json, other: Json) -> bool:

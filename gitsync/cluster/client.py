@@ -14,7 +14,6 @@ from typing import Any, TypeVar
 from gitsync.cluster.connection import APPLY, JSON, Connection, Dropped, WriteGuard, unguarded
 from gitsync.cluster.discovery import AGGREGATED, Catalog, Discovery, Resource
 from gitsync.cluster.errors import ApiError
-from gitsync.config import AppSpec, Settings
 from gitsync.model.kinds import NAMESPACE
 from gitsync.model.live import MANAGER, Live
 from gitsync.model.objects import GroupKind, Json, Ref, dig
@@ -53,16 +52,12 @@ class Cluster:
     def guarded_by(self, guard: WriteGuard) -> Cluster:
         return self._with(_guard=guard)
 
-    def for_app(self, app: AppSpec, settings: Settings) -> Cluster:
-        account = app.service_account
-        user = account and f"system:serviceaccount:{account.replace('/', ':')}"
-        return self._with(user=user, scope=settings.scope)
+    def as_user(self, user: str | None, scope: tuple[str, ...]) -> Cluster:
+        return self._with(user=user, scope=scope)
 
     def as_gitsync(self, state_namespace: str) -> Cluster:
-        """For the records, which no app's account needs to reach."""
-        return self._with(
-            user=None, scope=self.scope and tuple(dict.fromkeys((*self.scope, state_namespace)))
-        )
+        """Returns a client that impersonates no account, and may also reach the state namespace."""
+        return self.as_user(None, self.scope and tuple(dict.fromkeys((*self.scope, state_namespace))))
 
     def request(self, method: str, path: str, **options: Any) -> Any:
         """Longer faults are left to the caller, which can wait without holding a worker."""

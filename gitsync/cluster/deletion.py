@@ -5,24 +5,24 @@ from __future__ import annotations
 from gitsync.cluster.access import OwnAccess
 from gitsync.cluster.dependents import Dependent, Dependents
 from gitsync.cluster.errors import ApiError
+from gitsync.cluster.target import Target
 from gitsync.model import kinds
 from gitsync.model.annotations import PAUSED
 from gitsync.model.live import Live
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.report import Note
-from gitsync.store.store import State
 
 _SECONDS_FOR_A_BUSY_OBJECT = 3
 
 
 class Deleter:
-    """Remembers what it has read, so it is meant to last for one pass."""
+    """Checks the guards, and then deletes. It caches what it reads, so use one for each pass."""
 
-    def __init__(self, state: State, owner: str, *, thorough: bool = False) -> None:
-        self.access = OwnAccess(state)
-        self.dependents = Dependents(state.cluster, owner, thorough=thorough)
-        self._cluster = state.cluster
+    def __init__(self, target: Target, *, thorough: bool = False) -> None:
+        self.access = OwnAccess(target)
+        self.dependents = Dependents(target.cluster, target.owner, thorough=thorough)
+        self._cluster = target.cluster
 
     def why_kept(self, ref: Ref, live: Live) -> Note | None:
         """Why it must not be deleted, even with a person's approval."""

@@ -10,10 +10,9 @@ from typing import NamedTuple
 from gitsync.cluster.client import Cluster, ref_of
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
-from gitsync.model.annotations import OWNER, policy_of
+from gitsync.model.annotations import OWNER, RECORD_LABEL, policy_of
 from gitsync.model.live import MANAGER
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig, group_kind_of
-from gitsync.store.store import RECORD_LABEL
 
 # Controllers make these, copy their owner's annotations onto some, and make them again when they are gone.
 _DERIVED = frozenset(

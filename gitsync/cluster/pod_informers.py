@@ -1,28 +1,43 @@
-"""The Pods of managed workloads, trimmed. Everyone else's are dropped on arrival."""
+"""Caches the Pods of managed workloads, trimmed. All other Pods are dropped on arrival."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
+from typing import NamedTuple
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.watch import Watch
-from gitsync.health.pods import workloads_of
-from gitsync.health.trim import trim_pod
 from gitsync.model.kinds import POD
-from gitsync.model.objects import Json, Ref
+from gitsync.model.objects import GroupKind, Json, Ref
 
 Notify = Callable[[str, Collection[Ref]], None]
 _Workloads = dict[tuple[str, str], tuple[str, Ref]]  # by kind and name: the app and the workload
 
 
+class Trimmer(NamedTuple):
+    """The functions that cut objects down to what health needs. They come from a higher layer."""
+
+    needs_body: Callable[[GroupKind], bool]
+    trim: Callable[..., Json]
+    trim_pod: Callable[[Json], Json]
+    workloads_of: Callable[[Json], Iterable[tuple[str, str]]]  # the kind and name of a Pod's owners
+
+
 class _NamespacePods:
     def __init__(
-        self, cluster: Cluster, namespace: str, workloads: _Workloads, timeout: float, notify: Notify
+        self,
+        cluster: Cluster,
+        namespace: str,
+        workloads: _Workloads,
+        timeout: float,
+        trimmer: Trimmer,
+        notify: Notify,
     ) -> None:
         self.workloads = workloads
         self.pods: dict[Ref, dict[str, Json]] = {}  # by workload, then by name
         self.fault: str | None = None
+        self._trimmer = trimmer
         self._notify = notify
         self._holders: dict[str, list[Ref]] = {}
         self.watch = Watch(cluster, POD, self, timeout=timeout, namespace=namespace)
@@ -32,7 +47,7 @@ class _NamespacePods:
         holders = {}
         for pod in bodies:
             if owners := self._owners(pod):
-                name, trimmed = pod["metadata"]["name"], trim_pod(pod)
+                name, trimmed = pod["metadata"]["name"], self._trimmer.trim_pod(pod)
                 holders[name] = owners
                 for owner in owners:
                     pods[owner][name] = trimmed
@@ -46,7 +61,7 @@ class _NamespacePods:
         for owner in set(before) - set(now):
             self.pods[owner] = {other: pod for other, pod in self.pods[owner].items() if other != name}
         if now:
-            self._holders[name], trimmed = now, trim_pod(body)
+            self._holders[name], trimmed = now, self._trimmer.trim_pod(body)
             for owner in now:
                 self.pods[owner] = {**self.pods.get(owner, {}), name: trimmed}
         self._tell({*before, *now})
@@ -58,7 +73,7 @@ class _NamespacePods:
 
     def _owners(self, pod: Json) -> list[Ref]:
         workloads = self.workloads
-        return [workloads[key][1] for key in workloads_of(pod) if key in workloads]
+        return [workloads[key][1] for key in self._trimmer.workloads_of(pod) if key in workloads]
 
     def _tell(self, refs: Collection[Ref]) -> None:
         by_app: dict[str, list[Ref]] = defaultdict(list)
@@ -70,15 +85,16 @@ class _NamespacePods:
 
 
 class PodCache:
-    def __init__(self, cluster: Cluster, timeout: float, notify: Notify) -> None:
+    def __init__(self, cluster: Cluster, timeout: float, trimmer: Trimmer, notify: Notify) -> None:
         self._cluster = cluster
         self._timeout = timeout
+        self._trimmer = trimmer
         self._notify = notify
         self._wanted: dict[str, frozenset[Ref]] = {}
         self._namespaces: dict[str, _NamespacePods] = {}
 
     def follow(self, app: str, workloads: frozenset[Ref]) -> None:
-        """One caller at a time."""
+        """Sets the workloads whose Pods the app needs. One caller at a time."""
         if self._wanted.get(app, frozenset()) == workloads:
             return
         self._wanted[app] = workloads
@@ -93,7 +109,7 @@ class PodCache:
         for namespace, owners in wanted.items():
             if (pods := self._namespaces.get(namespace)) is None:
                 self._namespaces[namespace] = _NamespacePods(
-                    self._cluster, namespace, owners, self._timeout, self._notify
+                    self._cluster, namespace, owners, self._timeout, self._trimmer, self._notify
                 )
                 continue
             grew, pods.workloads = not owners.keys() <= pods.workloads.keys(), owners
@@ -105,8 +121,9 @@ class PodCache:
         return list(pods.pods.get(workload, {}).values()) if pods else []
 
     def faults(self, app: str) -> set[str]:
-        namespaces = {ref.namespace for ref in self._wanted.get(app, ())}
-        return {pods.fault for name in namespaces if (pods := self._namespaces.get(name)) and pods.fault}
+        down = {name: fault for name, pods in self._namespaces.copy().items() if (fault := pods.fault)}
+        workloads = self._wanted.get(app, ()) if down else ()
+        return {down[ref.namespace] for ref in workloads if ref.namespace in down}
 
     def stop(self) -> None:
         for pods in self._namespaces.values():

@@ -1,4 +1,4 @@
-"""Keeps a listener up to date on one kind. A watch that drops is routine."""
+"""Lists and watches one kind, and passes what it sees to a handler. It reconnects by itself."""
 
 from __future__ import annotations
 
@@ -26,14 +26,14 @@ _LISTING = threading.Semaphore(2)
 log = logging.getLogger(__name__)
 
 
-class Listener(Protocol):
+class WatchHandler(Protocol):
     def listed(self, bodies: Iterator[Json]) -> None:
-        """All that exists. Nothing may be replaced until the iterator ends, since it can raise."""
+        """Receives every object. The iterator can raise, so replace nothing until it has ended."""
 
     def changed(self, body: Json, *, deleted: bool) -> None: ...
 
     def failed(self, cause: str) -> None:
-        """What the listener holds is stale until the next `listed`."""
+        """Reports that the watch is down. The handler's data is stale until the next `listed`."""
 
 
 class Watch:
@@ -41,7 +41,7 @@ class Watch:
         self,
         cluster: Cluster,
         kind: GroupKind,
-        listener: Listener,
+        handler: WatchHandler,
         *,
         timeout: float,
         namespace: str = "",
@@ -51,7 +51,7 @@ class Watch:
         self._interrupt = Interrupt()
         self._cluster = cluster.interrupted_by(self._interrupt)
         self._kind = kind
-        self._listener = listener
+        self._handler = handler
         self._timeout = timeout
         self._namespace = namespace
         self._labels = labels
@@ -91,10 +91,10 @@ class Watch:
             except _Dropped as dropped:
                 failures = 0 if dropped.lasted > _SHORTEST_STREAM else failures
             except Failure as failure:
-                self._listener.failed(failure.problems[0].message)
+                self._handler.failed(failure.problems[0].message)
             except Exception:
                 log.exception("the watch of %s failed", self._kind)
-                self._listener.failed("an internal error, which is in the log")
+                self._handler.failed("an internal error, which is in the log")
 
     def _list(self) -> bool:
         """False where the kind does not exist, as after its CRD was deleted."""
@@ -112,7 +112,7 @@ class Watch:
         for has_moved in (False, True):
             try:
                 with _turn_to_list():
-                    self._listener.listed(bodies())
+                    self._handler.listed(bodies())
                 return True
             except ApiError as error:
                 if not error.kind_not_served or has_moved:
@@ -121,7 +121,7 @@ class Watch:
             is_listed = self._cluster.catalog().find(self._kind) is not None
             if self._cluster.lacks(self._kind, max_age=0 if is_listed else _SHORTEST_STREAM):
                 break
-        self._listener.listed(iter(()))
+        self._handler.listed(iter(()))
         return False
 
     def _follow(self) -> None:
@@ -143,7 +143,7 @@ class Watch:
                         raise _Dropped(time.monotonic() - started)
                     self._version = dig(event, "object", "metadata", "resourceVersion")
                     if event["type"] != "BOOKMARK":
-                        self._listener.changed(event["object"], deleted=event["type"] == "DELETED")
+                        self._handler.changed(event["object"], deleted=event["type"] == "DELETED")
         except Failure as failure:
             self._interrupt.raise_if_superseded()
             if isinstance(failure, ApiError) and failure.status == 403 and not self._warned:

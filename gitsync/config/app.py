@@ -5,7 +5,7 @@ from __future__ import annotations
 import posixpath
 import re
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
 
@@ -23,6 +23,7 @@ from gitsync.config.sections import (
 )
 from gitsync.model.digests import digest
 from gitsync.model.durations import parse_duration
+from gitsync.model.objects import Json
 from gitsync.model.record import Source
 from gitsync.model.redact import without_credentials
 
@@ -58,7 +59,16 @@ DnsLabel = Annotated[str, AfterValidator(dns_label)]
 Duration = Annotated[float, BeforeValidator(lambda value: parse_duration(str(value)))]
 
 
+class Address(NamedTuple):
+    """A repository and the credentials for it. Apps with the same address share one poll."""
+
+    url: str
+    auth: Auth | None
+
+
 class AppSpec(Section):
+    """One app's settings. Its fields are the keys of the config file."""
+
     repo: str = Field(min_length=1, repr=False)
     ref: str | None = None
     path: Annotated[str, AfterValidator(_path_in_repository)] = "."
@@ -101,6 +111,18 @@ class AppSpec(Section):
     @cached_property
     def name(self) -> str:
         return self.chosen_name or _default_name(self.source)
+
+    @property
+    def address(self) -> Address:
+        return Address(self.repo, self.auth)
+
+    @property
+    def definition(self) -> Json:
+        """The settings that belong to a release. Rights and credentials do not: no rollback restores them."""
+        rights = {"service_account": True, "auth": True, "verify": True, "notify": True}
+        hosts = {"kustomize": {"allow_remote"}}
+        keys = self.model_dump(mode="json", by_alias=True, exclude_defaults=True, exclude={**rights, **hosts})
+        return keys | {"repo": self.source.repo}
 
     @property
     def source(self) -> Source:

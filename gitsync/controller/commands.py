@@ -8,16 +8,17 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gitsync.cluster.access import who_am_i
 from gitsync.model.controls import Rollback
 from gitsync.model.history import HistoryEntry, last_healthy
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.redact import REDACTOR
+from gitsync.model.redact import REDACTOR, printable
 from gitsync.store.controls import change_controls, read_controls
 from gitsync.store.history import read_history
 from gitsync.store.peers import may_be_live
 from gitsync.store.record import load_existing
 from gitsync.store.status_part import HOLDER
-from gitsync.store.store import STATUS, State
+from gitsync.store.store import STATUS, Store
 from gitsync.sync.rollback import refusal
 
 _LONGEST_REASON = 500
@@ -33,47 +34,49 @@ class Held:
     items: list[str]
 
 
-def suspend(state: State, app: str, reason: str = "") -> str:
-    load_existing(state, app)
+def suspend(store: Store, app: str, reason: str = "") -> str:
+    load_existing(store, app)
     fields = {"suspended": True, "suspended_because": REDACTOR.text(reason)[:_LONGEST_REASON] or None}
-    change_controls(state, app, lambda now: fields)
+    change_controls(store, app, lambda now: fields)
     return f"{app} is suspended"
 
 
-def resume(state: State, app: str) -> str:
-    load_existing(state, app)
-    change_controls(state, app, lambda now: {**_NOT_SUSPENDED, "rollback": None, "resumes": now.resumes + 1})
+def resume(store: Store, app: str) -> str:
+    load_existing(store, app)
+    change_controls(store, app, lambda now: {**_NOT_SUSPENDED, "rollback": None, "resumes": now.resumes + 1})
     return f"{app} follows Git"
 
 
-def what_is_held(state: State, app: str) -> Held:
-    if (waits := load_existing(state, app).inventory.awaiting_approval()) is None:
+def what_is_held(store: Store, app: str) -> Held:
+    if (waits := load_existing(store, app).inventory.awaiting_approval()) is None:
         raise Failure(Problem(f"{app} has nothing that waits for approval"))
     hold, items = waits
     return Held(hold.id, hold.reason, items)
 
 
-def approve(state: State, app: str, held: Held, hold_id: str | None = None) -> str:
-    """Releases what `what_is_held` gave; with `hold_id`, only if it is that very list."""
+def approve(store: Store, app: str, held: Held, hold_id: str | None, actor: str | None) -> str:
+    """Approves what `what_is_held` returned. With `hold_id`, it must still be that list."""
     if hold_id not in (None, held.id):
         fix = f"read the new list, and if it is right, approve it by its id, {held.id}"
         raise Failure(Problem(f"nothing is approved: the list is no longer the one with id {hold_id}", fix))
-    change_controls(state, app, lambda now: {"approved": held.id})
+    change_controls(
+        store, app, lambda now: {"approved": held.id, "approved_by": {held.id: actor} if actor else {}}
+    )
     return "Approved. The daemon goes ahead now; with no daemon, the next `gitsync sync` does."
 
 
-def rollback(state: State, app: str, to: str | None = None, *, known_only: bool = False) -> str:
+def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known_only: bool = False) -> str:
     """Pins `to`, or else the last healthy commit. `known_only` keeps `to` to its history and lineage."""
-    inventory = load_existing(state, app).inventory
-    entries = read_history(state, app).history
+    inventory = load_existing(store, app).inventory
+    entries = read_history(store, app).history
     if to is not None:
-        commit = _full_sha(to.lower(), state, app, entries, known_only)
+        commit = _full_sha(to.lower(), store, app, entries, known_only)
     elif good := last_healthy(entries):
         commit = good.commits[0]
     else:
         fix = f"choose one from `gitsync history {app}`, and pass it with --to"
         raise Failure(Problem(f"no earlier commit of {app} is known to have been healthy", fix))
-    before = read_controls(state, app)
+    before = read_controls(store, app)
     earlier = before.rollback.undone if before.rollback else ()
     undone = [sha for sha in (*earlier, inventory.revision)[-_MOST_UNDONE:] if sha and sha != commit]
     outputs = dict(before.rollback.outputs) if before.rollback else {}
@@ -82,18 +85,19 @@ def rollback(state: State, app: str, to: str | None = None, *, known_only: bool 
     pin = Rollback(
         id=secrets.token_hex(4),
         to=commit,
+        actor=actor,
         output=next((entry.output for entry in entries if commit in entry.commits and entry.output), ""),
         undone=tuple(undone),
         outputs={sha: outputs[sha] for sha in undone if sha in outputs},
         reason="rolled back by hand",
         ended_suspension=(before.suspended_because or "") if before.suspended else None,
     )
-    change_controls(state, app, lambda now: {**_NOT_SUSPENDED, "rollback": pin})
-    pin = _once_checked(state, app, pin)
+    change_controls(store, app, lambda now: {**_NOT_SUSPENDED, "rollback": pin})
+    pin = _once_checked(store, app, pin)
     if pin.refused:
         restored = {key: getattr(before, key) for key in (*_NOT_SUSPENDED, "rollback")}
         change_controls(
-            state, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}
+            store, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}
         )
         raise Failure(refusal(pin, app))
     lines = (
@@ -109,18 +113,25 @@ def rollback(state: State, app: str, to: str | None = None, *, known_only: bool 
     return "\n".join(lines)
 
 
-def _once_checked(state: State, app: str, pin: Rollback) -> Rollback:
-    """Only the app's holder has its config and keys, so it is asked whether the commit renders."""
+def _once_checked(store: Store, app: str, pin: Rollback) -> Rollback:
+    """Waits for the app's holder to say whether the commit renders. Only it has the settings and keys."""
     with suppress(Failure):  # the pin is stored, whatever else fails
-        status = state.read(app, STATUS)
+        status = store.read(app, STATUS)
         holder = status.content.get(HOLDER) if status else None
-        for _ in state.store.interrupt.attempts(_SECONDS_FOR_CHECK, longest_pause=0.25):
-            now = read_controls(state, app).rollback
-            if now is None or now.id != pin.id or not may_be_live(state, holder):
+        for _ in store.cluster.interrupt.attempts(_SECONDS_FOR_CHECK, longest_pause=0.25):
+            now = read_controls(store, app).rollback
+            if now is None or now.id != pin.id or not may_be_live(store, holder):
                 break
             if now.checked:
                 return now
     return pin
+
+
+def kubernetes_user(store: Store) -> str | None:
+    """Returns the name under which the API server knows us, as the actor of a command."""
+    with suppress(Failure):  # an old server cannot tell, and that must not stop a rollback
+        return printable(who_am_i(store.cluster).get("username", "")) or None
+    return None
 
 
 def is_sha(text: str) -> bool:
@@ -128,10 +139,10 @@ def is_sha(text: str) -> bool:
     return re.fullmatch("[0-9a-fA-F]{7,40}|[0-9a-fA-F]{64}", text) is not None
 
 
-def _full_sha(text: str, state: State, app: str, entries: Sequence[HistoryEntry], known_only: bool) -> str:
+def _full_sha(text: str, store: Store, app: str, entries: Sequence[HistoryEntry], known_only: bool) -> str:
     if not is_sha(text):
         raise Failure(Problem("a rollback takes a commit's SHA, or at least its first 7 digits"))
-    status = state.read(app, STATUS)
+    status = store.read(app, STATUS)
     known = {commit for entry in entries for commit in entry.commits}
     known.update(status.content.get("lineage", ()) if status else ())
     matches = [sha for sha in known if sha.startswith(text)]

@@ -1,29 +1,28 @@
-"""One sync, for the command line: the daemon's own steps, with its retries and no scheduler."""
+"""`gitsync sync` for one app: it drives the daemon's reconciler in a plain loop, with no work queue."""
 
 from __future__ import annotations
 
+import math
+import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
-from functools import partial
 from itertools import count
 
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.errors import webhook_is_down
 from gitsync.cluster.informers import InformerCache
 from gitsync.config import AppSpec
-from gitsync.controller.managed_app import ManagedApp
-from gitsync.controller.worker import retry_delay
-from gitsync.model.problems import Failure, Problem
+from gitsync.controller.managed_app import Installation, ManagedApp
+from gitsync.model.problems import Failure
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import OnChange
-from gitsync.model.status import AppStatus
+from gitsync.model.status import AppStatus, AppSummary
 from gitsync.sources.repository import Repository
-from gitsync.store.fence import Mender
+from gitsync.store.fence import WriteFence
 from gitsync.store.holding import holding
-from gitsync.store.lease import Lease
-from gitsync.store.store import State
-from gitsync.sync.siblings import AppDirectory
+from gitsync.sync.reconciler import Result
+from gitsync.sync.schedule import retry_delay
+from gitsync.sync.state import Fetch
+from gitsync.sync.subscription import informer_cache
 
 _SECONDS_FOR_NOTIFICATIONS = 10.0
 _MOST_RETRIES = 8  # about a minute
@@ -31,101 +30,88 @@ _MOST_RETRIES = 8  # about a minute
 
 def sync_once(
     app: AppSpec,
-    family: AppDirectory,
-    cluster: Cluster,
+    installation: Installation,
     *,
     wait: bool,
     timeout: float,
     on_change: OnChange,
     on_wait: Callable[[str], None],
 ) -> AppStatus:
-    """Raises Failure where Git or the cluster cannot be reached at all."""
-    deadline, settings = time.monotonic() + timeout, family.settings
-    cluster = cluster.for_app(app, settings)
+    """Syncs the app and returns its status. Raises Failure if Git or the cluster cannot be reached at all."""
+    deadline, settings = time.monotonic() + timeout, installation.settings
+    cluster, woken = installation.target_of(app).cluster, threading.Event()
     cluster.catalog()
     with ExitStack() as stack:
         repository = stack.enter_context(closing(Repository(app.repo, settings.cache_dir, auth=app.auth)))
         sha = repository.resolve(app.ref)
-        state = State(cluster, settings.state_namespace)
 
-        def mend(mender: Mender) -> None:
-            managed = ManagedApp(app, family, cluster, mender, repository, None, on_change)
+        def start(fence: WriteFence, cache: InformerCache | None) -> ManagedApp:
+            managed = ManagedApp(
+                app, installation, fence, repository, cache, lambda _: woken.set(), on_change=on_change
+            )
+            stack.callback(managed.reconciler.stop)
+            managed.inbox.polled(sha)
+            managed.inbox.fetched(Fetch(sha))  # the sync fetches it, and reports any error
+            return managed
+
+        for failures in count():
             try:
-                managed.reconciler.sync(sha)
-            finally:
-                managed.stop()
+                hold = holding(installation.store, app.name, settings.lease_duration, timeout, on_wait)
+                fence = stack.enter_context(hold)
+                break
+            except Failure as failure:
+                if recovery := WriteFence.for_recovery(failure.problems[0]):
+                    start(recovery, None).reconciler.reconcile()
+                delay = retry_delay(failure.problems, failures)
+                is_transient = all(problem.transient for problem in failure.problems)
+                if not is_transient or failures >= _MOST_RETRIES or time.monotonic() + delay > deadline:
+                    raise
+                on_wait(f"trying again: {REDACTOR.problem(failure.problems[0])}")
+                time.sleep(delay)
 
-        hold = partial(holding, state, app.name, settings.lease_duration, timeout, on_wait)
-        lease = _persistently(lambda: stack.enter_context(hold()), mend, deadline, on_wait)
-        if view := InformerCache(cluster, [app], settings) if wait else None:
-            stack.callback(view.stop)
-        managed = ManagedApp(app, family, cluster, lease, repository, view, on_change)
-        stack.callback(family.signals.close, _SECONDS_FOR_NOTIFICATIONS)
-        stack.callback(managed.stop)
-        managed.board.polled(sha)
-        _sync(managed, sha, deadline, on_wait)
-        if managed.board.summary().revision == sha:
-            managed.collect()
-        if wait:
-            _wait_for_health(managed, deadline, on_wait)
-            if managed.consider_rollback():
-                _sync(managed, sha, deadline, on_wait)
-        managed.trace_lineage()
-        with suppress(Failure):  # the status part is a courtesy to other commands
+        if cache := informer_cache(cluster, settings) if wait else None:
+            stack.callback(cache.stop)
+            cache.serve([app])
+        stack.callback(installation.signals.close, _SECONDS_FOR_NOTIFICATIONS)
+        managed = start(fence, cache)
+        _run(managed, woken, deadline, on_wait, wait=wait)
+        managed.writer.trace_lineage(managed.inbox.snapshot())
+        with suppress(Failure):  # only other commands need the recorded status
             managed.publish()
-        return managed.board.status()
+        return managed.status.status()
 
 
-def _persistently(
-    hold: Callable[[], Lease], mend: Callable[[Mender], None], deadline: float, on_wait: Callable[[str], None]
-) -> Lease:
-    for failures in count():
-        try:
-            return hold()
-        except Failure as failure:
-            problem = failure.problems[0]
-            if webhook_is_down(problem.message):
-                mend(Mender(problem.message))
-            if not (delay := _pause_before_retry(failure.problems, failures, deadline)):
-                raise
-            on_wait(f"trying again: {REDACTOR.problem(problem)}")
-            time.sleep(delay)
-    raise AssertionError("count() does not end")
-
-
-def _pause_before_retry(problems: Sequence[Problem], failures: int, deadline: float) -> float | None:
-    delay = retry_delay(problems, failures)
-    is_passing = problems and all(problem.transient for problem in problems)
-    return delay if is_passing and failures < _MOST_RETRIES and time.monotonic() + delay <= deadline else None
-
-
-def _sync(managed: ManagedApp, sha: str, deadline: float, on_wait: Callable[[str], None]) -> None:
-    failures = 0
-    while outcome := managed.sync(sha):
-        if outcome.waiting and not outcome.waiting.problem:
-            on_wait(REDACTOR.text(outcome.waiting.message))
-            looks = managed.interrupt.attempts(deadline - time.monotonic(), longest_pause=0.5)
-            if not any(outcome.waiting.has_ended() for _ in looks):
-                return
+def _run(
+    managed: ManagedApp,
+    woken: threading.Event,
+    deadline: float,
+    on_wait: Callable[[str], None],
+    *,
+    wait: bool,
+) -> None:
+    """Runs passes until nothing is left to wait for, or the time is up."""
+    is_last = False
+    while True:
+        woken.clear()
+        result = managed.reconciler.reconcile()
+        if result.has_just_rolled_back:  # it is applied even if the time is up
             continue
-        if not (delay := _pause_before_retry(outcome.problems, failures, deadline)):
+        reason, left = _why_wait(result, managed.status.summary(), wait=wait), deadline - time.monotonic()
+        if reason and left > 0:
+            on_wait(reason)
+            woken.wait(min(left, math.inf if result.requeue_after is None else result.requeue_after))
+            is_last = False
+        elif is_last or not wait:
             return
-        on_wait(f"trying again: {managed.board.summary().errors[0]}")
-        failures += 1
-        time.sleep(delay)
+        else:  # health may have changed since that pass looked, and the history and a rollback need it
+            is_last = True
 
 
-def _wait_for_health(managed: ManagedApp, deadline: float, on_wait: Callable[[str], None]) -> None:
-    assert managed.following is not None
-    following = managed.following
-    for _ in managed.interrupt.attempts(deadline - time.monotonic(), longest_pause=0.2):
-        with suppress(Failure):
-            following.vitals.look_for_missing_config()
-            # A Job that its TTL has removed is not missing, which only a look at it can tell.
-            gone = [ref for ref, _ in following.vitals.unwell() if following.is_absent_with_ttl(ref)]
-            if gone:
-                managed.repair(gone)
-        summary = managed.board.summary()
-        if summary.sync != "Synced" or summary.health in ("Healthy", "Degraded"):
-            return
-        on_wait(f"waiting for {summary.health_message}")
+def _why_wait(result: Result, summary: AppSummary, *, wait: bool) -> str | None:
+    if result.is_waiting and (attempt := result.state.attempt):
+        return attempt.waiting_for
+    if 0 < result.transient_failures <= _MOST_RETRIES:
+        return f"trying again: {summary.errors[0]}"
+    if wait and summary.sync == "Synced" and summary.health not in ("Healthy", "Degraded"):
+        return f"waiting for {summary.health_message}"
+    return None

@@ -5,20 +5,20 @@ from __future__ import annotations
 import logging
 import threading
 from collections.abc import Callable, Collection, Iterator
-from concurrent.futures import Executor
 
 from gitsync.cluster.watch import Watch
 from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
+from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.kinds import CONFIG_MAP
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure
 from gitsync.model.record import Inventory, Source
 from gitsync.model.status import AppStatus, ErrorStatus, ObjectStatus
-from gitsync.runtime.queue import Job
-from gitsync.status.writer import as_posted
+from gitsync.runtime.queue import FairPool, WorkQueue
+from gitsync.status.writer import as_stored
 from gitsync.store.record import Record
-from gitsync.store.status_part import HOLDER, report
-from gitsync.store.store import INVENTORY, PART_LABEL, RECORD_LABEL, State
+from gitsync.store.status_part import HOLDER, write_status
+from gitsync.store.store import INVENTORY, PART_LABEL, Store
 from gitsync.sync.siblings import AppDirectory
 
 log = logging.getLogger(__name__)
@@ -27,15 +27,16 @@ log = logging.getLogger(__name__)
 class Orphans:
     def __init__(
         self,
-        state: State,
-        family: AppDirectory,
-        pool: Executor,
+        store: Store,
+        directory: AppDirectory,
+        queue: WorkQueue,
+        pool: FairPool,
         on_marked: Callable[[], None],
         on_status: Callable[[None], None],
     ) -> None:
         self.statuses: dict[str, AppStatus] = {}  # replaced rather than changed, since any thread reads it
-        self._state = state
-        self._family = family
+        self._store = store
+        self._directory = directory
         self._on_marked = on_marked
         self._on_status = on_status
         self._configured: Collection[str] | None = None
@@ -44,36 +45,36 @@ class Orphans:
         self._unmarked: dict[str, AppStatus] = {}
         self._marking: str | None = None
         self._lock = threading.Lock()
-        self.job = Job(pool, self._refresh)
+        self.task = queue.task(pool, self._refresh)
         self._watch = Watch(
-            state.store,
+            store.cluster,
             CONFIG_MAP,
             self,
-            timeout=family.settings.watch_timeout,
-            namespace=state.namespace,
+            timeout=directory.settings.watch_timeout,
+            namespace=store.namespace,
             labels=f"{PART_LABEL}={INVENTORY}",
             metadata_only=True,
         )
 
     def configured(self, names: Collection[str] | None) -> None:
-        """None while some apps are not known, and so any record may be theirs."""
+        """Sets the configured apps. None means that some are not known, so no record is an orphan."""
         with self._lock:
             before, self._configured = self._configured, None if names is None else set(names)
         if self._configured != before:
-            self.job.request()
+            self.task.request()
 
     def left(self, name: str, inventory: Inventory, replica: str | None) -> None:
-        """This daemon ran the app, and has stopped. Only then is it certain that no other daemon runs it."""
+        """Marks an app that this daemon ran as orphaned. Only then is it certain that no other runs it."""
         log.warning("Orphaned: %s", self._advice(name), extra={"app": name})
         with self._lock:
             self._unmarked[name] = self._status(name, inventory).model_copy(update={"replica": replica})
             self._configured = self._configured and set(self._configured) - {name}
             if inventory.source or inventory.entries:
                 self.statuses = self.statuses | {name: self._status(name, inventory)}
-        self.job.request()
+        self.task.request()
 
     def take_back(self, name: str) -> bool:
-        """False while a write of Orphaned is under way, which could land after the app's own."""
+        """Unmarks an app that has returned. False while the mark is being written, which could land late."""
         with self._lock:
             self._unmarked.pop(name, None)
             return name != self._marking
@@ -83,7 +84,7 @@ class Orphans:
 
     def listed(self, bodies: Iterator[Json]) -> None:
         self._records = {_app_of(body): body["metadata"]["resourceVersion"] for body in bodies}
-        self.job.request()
+        self.task.request()
 
     def changed(self, body: Json, *, deleted: bool) -> None:
         name, records = _app_of(body), dict(self._records or {})
@@ -92,13 +93,13 @@ class Orphans:
             del records[name]
         self._records = records
         if name not in (self._configured or ()):
-            self.job.request()
+            self.task.request()
 
     def failed(self, cause: str) -> None:
         """What was last known stays on show, and the probe reports a cluster that is out of reach."""
 
     def _refresh(self) -> None:
-        """The daemon's beat asks for it too, which retries whatever failed."""
+        """Records and reads the orphans. It also runs at an interval, which retries whatever failed."""
         before = self.statuses
         for name in sorted(self._unmarked.copy()):
             self._mark(name)
@@ -122,7 +123,7 @@ class Orphans:
 
     def _read(self, name: str, version: str) -> AppStatus:
         try:
-            inventory = Record(self._state, name).load()
+            inventory = Record(self._store, name).load()
         except Failure as failure:
             errors = [ErrorStatus.of(problem) for problem in failure.problems]
             known = self.statuses.get(name) or self._status(name, Inventory())
@@ -137,11 +138,11 @@ class Orphans:
             self._marking = name
         try:
             # An app that never had a record, or is uninstalled already, leaves nothing behind.
-            if (head := self._state.read(name, INVENTORY)) and not head.content.get("uninstalling"):
-                mark = as_posted(status.model_copy(update={"objects": []})) | {HOLDER: None}
-                report(self._state, name, status.replica or "", lambda old: old | mark)
+            if (head := self._store.read(name, INVENTORY)) and not head.content.get("uninstalling"):
+                mark = as_stored(status.model_copy(update={"objects": []})) | {HOLDER: None}
+                write_status(self._store, name, status.replica or "", lambda old: old | mark)
             self._unmarked.pop(name, None)
-            self._family.recorded_as_orphan(name)
+            self._directory.recorded_as_orphan(name)
         except Failure as failure:
             log.debug("Orphaned is not recorded yet: %s", failure, extra={"app": name})
         finally:
@@ -150,8 +151,8 @@ class Orphans:
 
     def _advice(self, name: str) -> str:
         command = f"gitsync uninstall {name}"
-        if self._state.namespace != DEFAULT_STATE_NAMESPACE:
-            command += f" --state-namespace {self._state.namespace}"
+        if self._store.namespace != DEFAULT_STATE_NAMESPACE:
+            command += f" --state-namespace {self._store.namespace}"
         return f"it is not in the config, and its objects are left alone; to remove them, run `{command}`"
 
     def _status(self, name: str, inventory: Inventory) -> AppStatus:

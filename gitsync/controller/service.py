@@ -1,93 +1,167 @@
-"""Every app's status, whether this replica runs it, another does, or none."""
+"""What the HTTP API asks of the daemon: each app's status and diffs, wherever it runs, and polls."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
-from gitsync.config import AppSpec, Settings
+from gitsync.config import AppSpec
+from gitsync.controller.managed_app import Installation
 from gitsync.controller.manager import WorkerManager
 from gitsync.controller.orphans import Orphans
+from gitsync.controller.polling import Pollers
 from gitsync.controller.sharding import Sharding
+from gitsync.model.diff import Diff
 from gitsync.model.history import History
-from gitsync.model.problems import Failure
+from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import AppStatus, AppSummary, ErrorStatus
 from gitsync.status.reader import recorded_status
 from gitsync.store.history import read_history
-from gitsync.store.store import State
+
+log = logging.getLogger(__name__)
 
 
-class Bulletin:
-    """For any thread. Only `status` and `history` of an app that is run elsewhere make requests."""
+class Subscribers:
+    """Each is told an app's name, or None if any app or the errors of the configuration may have changed."""
+
+    def __init__(self) -> None:
+        self._callbacks: set[Callable[[str | None], None]] = set()
+
+    def add(self, callback: Callable[[str | None], None]) -> Callable[[], None]:
+        """Subscribes a callback, which must not block. Returns the function that unsubscribes it."""
+        self._callbacks.add(callback)
+        return lambda: self._callbacks.discard(callback)
+
+    def tell(self, app: str | None) -> None:
+        for callback in self._callbacks.copy():
+            callback(app)
+
+
+class Service:
+    """Thread-safe. Only `diff`, and `status` and `history` of an app that runs elsewhere, make requests."""
 
     def __init__(
         self,
-        state: State,
-        settings: Settings,
-        fleet: WorkerManager,
-        sharing: Sharding,
+        installation: Installation,
+        manager: WorkerManager,
+        pollers: Pollers,
+        sharding: Sharding,
         orphans: Orphans | None,
+        subscribers: Subscribers,
     ) -> None:
-        self.wanted: Mapping[str, AppSpec] = {}
-        self._state = state
-        self._settings = settings
-        self._fleet = fleet
-        self._sharing = sharing
+        self.settings = installation.settings
+        self.store = installation.store
+        self.subscribe = subscribers.add
+        self.config_errors: list[ErrorStatus] = []
+        self._installation = installation
+        self._manager = manager
+        self._pollers = pollers
+        self._sharding = sharding
         self._orphans = orphans
 
+    def set_config_problems(self, problems: Sequence[Problem]) -> None:
+        before, errors = set(self.config_errors), list(dict.fromkeys(map(ErrorStatus.of, problems)))
+        for error in errors:
+            if error not in before:
+                log.error("%s", error)
+        if before and not errors:
+            log.info("the config's errors have cleared")
+        self.config_errors = errors
+
+    def poll(self, matches: Callable[[str], bool]) -> int:
+        """Polls the repositories whose URL matches, on every replica, and returns how many they are."""
+        chosen = [poller for address, poller in self._pollers.by_address.items() if matches(address.url)]
+        for poller in chosen:
+            poller.task.request()
+        self._sharding.call_others([poller.topic for poller in chosen])
+        return len(chosen)
+
+    def sync_now(self, name: str) -> None:
+        """Polls Git for the app and syncs all its objects, without waiting for the next retry."""
+        if name in self._sharding.held:
+            self.answer(name)
+        else:
+            self._sharding.call_others([name])
+
+    def answer(self, topic: str) -> None:
+        """Acts on a call from any replica. The topic names an app to sync, or a repository to poll."""
+        worker = self._manager.workers.get(topic)
+        for address, poller in self._pollers.by_address.items():
+            if topic == poller.topic or (worker and worker.app.address == address):
+                poller.task.request()
+        if worker:
+            worker.sync_now()
+
+    def knows(self, name: str) -> bool:
+        return self.summary(name) is not None
+
+    def metrics(self) -> bytes:
+        return self._installation.signals.metrics(self.summaries(), config_errors=len(self.config_errors))
+
     def summaries(self) -> list[AppSummary]:
-        names = {*self.wanted, *self._fleet.members, *self._orphaned()}
+        names = {*self._manager.wanted, *self._manager.workers, *self._orphaned()}
         return [summary for name in sorted(names) if (summary := self.summary(name))]
 
     def summary(self, name: str) -> AppSummary | None:
-        if member := self._fleet.members.get(name):
-            return member.summary()
-        app, orphan = self.wanted.get(name), self._orphaned().get(name)
-        is_cut_off = None in self._sharing.problems
-        holder = None if is_cut_off else self._sharing.holder_of(name)
-        posted = self._sharing.postings.of(name).summary
-        if (
-            (app or orphan)
-            and posted
-            and holder == posted.replica
-            and holder
-            and name not in self._sharing.held
-        ):
-            return posted
+        if worker := self._manager.workers.get(name):
+            return worker.summary()
+        sharding, app, orphan = self._sharding, self._manager.wanted.get(name), self._orphaned().get(name)
+        holder = None if None in sharding.problems else sharding.holder_of(name)
+        reported = sharding.statuses.of(name).summary
+        is_current = reported and holder and holder == reported.replica and name not in sharding.held
+        if is_current and (app or orphan):
+            return reported
         if app:
-            return self._between_holders(app, holder, posted)
+            return self._between_holders(app, holder, reported)
         return orphan and AppSummary(**{key: getattr(orphan, key) for key in AppSummary.model_fields})
 
     def status(self, name: str) -> AppStatus | None:
-        if member := self._fleet.members.get(name):
-            return member.status()
+        if worker := self._manager.workers.get(name):
+            return worker.status()
         summary = self.summary(name)
         if summary is None or summary.sync == "Orphaned":
             return self._orphaned().get(name)
         empty = AppStatus(**dict(summary), objects=[], kept=[], old_copies=[], skipped=[])
-        if summary is not self._sharing.postings.of(name).summary:
+        if summary is not self._sharding.statuses.of(name).summary:
             return empty
-        cluster = self._state.cluster
-        if app := self.wanted.get(name):
-            cluster = cluster.for_app(app, self._settings)
+        app = self._manager.wanted.get(name)
+        cluster = self._installation.target_of(app).cluster if app else self._installation.home
         try:
-            return recorded_status(
-                State(cluster, self._state.namespace), name, lambda holder: holder == summary.replica
-            )
+            return recorded_status(self.store, cluster, name, lambda holder: holder == summary.replica)
         except Failure as failure:
             return empty.model_copy(
                 update={"errors": [*empty.errors, *map(ErrorStatus.of, failure.problems)]}
             )
 
     def history(self, name: str) -> History | None:
-        if member := self._fleet.members.get(name):
-            return member.runner.managed.history()
-        if self.summary(name) is None:
-            return None
-        return History(history=read_history(self._state, name).history)
+        if worker := self._manager.workers.get(name):
+            return History(history=list(worker.state.history))
+        return History(history=read_history(self.store, name).history) if self.knows(name) else None
 
-    def commits_of(self, name: str) -> set[str | None]:
-        """Those that the app has followed."""
+    def diff(self, name: str, base: str | None = None, target: str | None = None) -> Diff:
+        """Compares `target` with `base`, or else with the cluster. It blocks, and raises Failure."""
+        from gitsync.diff import diff_cluster, diff_commits  # most daemons are never asked
+
+        app = self._manager.wanted.get(name)
+        if app is None or (poller := self._pollers.by_address.get(app.address)) is None:
+            raise Failure(Problem(f"the app {name} is not in the config, so there is nothing to compare"))
+        repository = poller.repository
+        # Forges also serve an unmerged pull request's commit, whose templates would get our keys.
+        unknown = {commit for commit in (base, target) if commit} - self._commits_of(name)
+        head = repository.resolve(app.ref) if unknown or not target else ""
+        if commit := min(unknown - {head}, default=None):
+            fix = "compare other commits with `gitsync diff --ref`"
+            raise Failure(Problem(f"{commit} is neither Git's head nor in the history of {name}", fix))
+        if base:
+            return diff_commits(app, self.settings, repository, base, target or head)
+        installation = self._installation
+        return diff_cluster(
+            app, installation.directory, self.store, installation.target_of(app), repository, target or head
+        )
+
+    def _commits_of(self, name: str) -> set[str | None]:
+        """Returns the commits that the app has followed."""
         summary, history = self.summary(name), None
         with suppress(Failure):  # fewer commits can be compared then
             history = self.history(name)
@@ -98,20 +172,16 @@ class Bulletin:
         return self._orphans.statuses if self._orphans else {}
 
     def _between_holders(self, app: AppSpec, holder: str | None, last: AppSummary | None) -> AppSummary:
-        """What an earlier holder reported must not pass for current."""
-        problems = self._sharing.problems
-        problem = problems.get(app.name) or problems.get(None)
+        """Describes an app whose holder has not reported yet. An earlier holder's status is not current."""
+        problem = self._sharding.problems.get(app.name) or self._sharding.problems.get(None)
+        waiting = f"starting on {holder}" if holder else "waiting for a replica to take it"
         return AppSummary(
             **app.source._asdict(),
             name=app.name,
             ref=app.ref,
             sync="Failed" if problem else "Syncing",
             health="Unknown",
-            message=None
-            if problem
-            else f"starting on {holder}"
-            if holder
-            else "waiting for a replica to take it",
+            message=None if problem else waiting,
             suspended=bool(last and last.suspended),
             target=None,
             revision=last.revision if last else None,
@@ -120,18 +190,3 @@ class Bulletin:
             errors=[ErrorStatus.of(problem)] if problem else [],
             replica=holder,
         )
-
-
-class Subscribers:
-    """Each is told an app's name, or None where any app or the config's errors may have changed."""
-
-    def __init__(self) -> None:
-        self._callbacks: set[Callable[[str | None], None]] = set()
-
-    def add(self, callback: Callable[[str | None], None]) -> Callable[[], None]:
-        self._callbacks.add(callback)
-        return lambda: self._callbacks.discard(callback)
-
-    def tell(self, app: str | None) -> None:
-        for callback in self._callbacks.copy():
-            callback(app)

@@ -2,34 +2,32 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 import logging
 import math
 import threading
 import time
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import count
 from typing import NamedTuple
 
-from apscheduler.schedulers.base import BaseScheduler
-
-from gitsync.cluster.errors import Unreachable, webhook_is_down
+from gitsync.cluster.errors import Unreachable
 from gitsync.config import AppSpec, Settings
-from gitsync.controller.shares import share_of
-from gitsync.controller.worker import retry_delay
 from gitsync.model.annotations import PREFIX
 from gitsync.model.digests import digest
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR
-from gitsync.runtime.pools import FairPool
-from gitsync.runtime.queue import Job, Timer
-from gitsync.store.fence import Mender, Tenure
+from gitsync.runtime.queue import FairPool, WorkQueue
+from gitsync.store.fence import WriteFence
 from gitsync.store.lease import DAEMON, Lease, identity_of
 from gitsync.store.peers import Peer, Peers, look_up_peer
-from gitsync.store.status_part import StatusWatch, claim, let_go
-from gitsync.store.store import State
+from gitsync.store.status_part import StatusWatch, claim, release_claim
+from gitsync.store.store import Store
+from gitsync.sync.schedule import retry_delay
 
 _APPS = f"{PREFIX}apps"  # equal for replicas that run the same apps
 _CALLS = f"{PREFIX}calls"
@@ -40,11 +38,9 @@ log = logging.getLogger(__name__)
 
 
 class Replica(NamedTuple):
-    """What sharing needs from the rest of the daemon."""
+    """What sharding needs from the rest of the daemon."""
 
-    holdings_changed: Callable[
-        [], None
-    ]  # before it returns, runners of apps that are not held are told to stop
+    holdings_changed: Callable[[], None]  # it stops the workers of apps that are no longer held
     runs: Callable[[str], bool]
     is_busy: Callable[[str], bool]
     called: Callable[[str], None]  # another replica passes on a webhook or a request to sync
@@ -52,15 +48,14 @@ class Replica(NamedTuple):
 
 
 class Sharding:
-    def __init__(self, state: State, settings: Settings, scheduler: BaseScheduler, replica: Replica) -> None:
-        self.held: dict[str, Tenure] = {}  # replaced rather than changed, like `problems`
+    def __init__(self, store: Store, settings: Settings, queue: WorkQueue, replica: Replica) -> None:
+        self.held: dict[str, WriteFence] = {}  # replaced rather than changed, like `problems`
         self.problems: dict[str | None, Problem] = {}  # why an app, or with None any app, cannot be taken
         self.has_shared = False
         self.lease: Lease | None = None
         self._leased: dict[str, Lease] = {}
-        self._mender = Mender()
-        self._mended: set[str] = set()
-        self._state = state
+        self._recovering: dict[str, WriteFence] = {}  # apps that a dead webhook keeps us from holding
+        self._store = store
         self._settings = settings
         self._replica = replica
         self._wanted: Collection[str] | None = None  # None until the daemon starts
@@ -70,21 +65,20 @@ class Sharding:
         self._failures = 0
         self._is_stopped = False
         self._lock = threading.RLock()
-        self.job = Job(FairPool(1, "sharing"), self._work)
-        self._timer = Timer(scheduler, self.job.request)
-        self.postings = StatusWatch(state, settings.watch_timeout, self._posted)
-        self._peers = Peers(state, settings.watch_timeout, self._peer_changed)
+        self.task = queue.task(FairPool(1, "sharding"), self._work)
+        self.statuses = StatusWatch(store, settings.watch_timeout, self._status_changed)
+        self._peers = Peers(store, settings.watch_timeout, self._peer_changed)
 
     def want(self, apps: Mapping[str, AppSpec]) -> None:
         self._wanted = frozenset(apps)
         self._annotate(_APPS, digest(sorted((name, app.source, app.ref or "") for name, app in apps.items())))
-        self.job.request()
+        self.task.request()
 
     def holder_of(self, app: str) -> str | None:
-        """Its live holder, as far as the watches have shown."""
+        """Returns the app's live holder, as far as the watches have shown."""
         if lease := self._leased.get(app):
             return lease.identity
-        holder = self.postings.of(app).holder
+        holder = self.statuses.of(app).holder
         is_ours = self.lease is not None and holder == self.lease.identity
         return holder if holder in self._peers.by_identity and not is_ours else None
 
@@ -96,10 +90,10 @@ class Sharding:
                 self._annotate(_CALLS, json.dumps(self._calls))
 
     def stop(self, timeout: float, unrecorded: Sequence[str]) -> None:
-        """`unrecorded` are apps that may have no inventory, and so should leave nothing behind."""
+        """Frees all apps. `unrecorded` names those that may have no inventory, and should leave nothing."""
         with self._lock:
             self._is_stopped = True
-        self.postings.stop()
+        self.statuses.stop()
         self._peers.stop()
         if (lease := self.lease) is None:
             return
@@ -108,11 +102,11 @@ class Sharding:
 
         def tidy() -> None:
             with suppress(Failure):
-                self._state.store.in_parallel(
-                    lambda app: let_go(self._state, app, lease.identity), unrecorded
+                self._store.cluster.in_parallel(
+                    lambda app: release_claim(self._store, app, lease.identity), unrecorded
                 )
 
-        tidying = threading.Thread(target=tidy, name="sharing", daemon=True)
+        tidying = threading.Thread(target=tidy, name="sharding", daemon=True)
         tidying.start()
         tidying.join(max(0, min(1.0, deadline - time.monotonic())))
 
@@ -122,9 +116,9 @@ class Sharding:
             if self.lease:
                 self.lease.annotate(key, value)
 
-    def _posted(self, app: str | None, holder_changed: bool) -> None:
+    def _status_changed(self, app: str | None, holder_changed: bool) -> None:
         if holder_changed:
-            self.job.request()
+            self.task.request()
         if app not in self._leased:
             self._replica.status_changed(app)
 
@@ -135,7 +129,7 @@ class Sharding:
                 own.lose()
             return
         if not (old and new) or old.annotation(_APPS) != new.annotation(_APPS):
-            self.job.request()
+            self.task.request()
             self._replica.status_changed(None)
         if new and self.has_shared:
             heard = _calls_of(old)
@@ -143,39 +137,46 @@ class Sharding:
                 if heard.get(topic) != number:
                     self._replica.called(topic)
 
-    def _work(self) -> None:
+    def _work(self) -> float | None:
         if self._wanted is None or self._is_stopped:
-            return
+            return None
         problems: dict[str | None, Problem] = {}
         try:
-            lease = self._standing_lease()
-            if fault := self._peers.fault or self.postings.fault or lease.why_untrusted():
+            lease = self._valid_lease()
+            if fault := self._peers.fault or self.statuses.fault or lease.why_untrusted():
                 raise Failure(Problem(fault, transient=True))
-            if self._peers.is_listed and self.postings.is_listed:
+            if self._peers.is_listed and self.statuses.is_listed:
                 self._share(lease, self._wanted, problems)
                 self.has_shared = True
         except Failure as failure:
             problems[None] = failure.problems[0]
-        self._mend_if_blocked(self._wanted, problems)
+        obstacles = {
+            app: problem for app in self._wanted if (problem := problems.get(app) or problems.get(None))
+        }
+        self._recovering = {
+            app: fence for app in obstacles if (fence := WriteFence.for_recovery(obstacles[app]))
+        }
+        self._hold(self._leased)
         self._failures = self._failures + 1 if problems else 0
-        if problems:
-            self._timer.within(min(self._settings.probe_interval, retry_delay((), self._failures - 1)))
         before, self.problems = self.problems, problems
         for app, problem in problems.items():
             if before.get(app) != problem and not self._is_stopped and not (app is None and self._leased):
                 log.error("%s", REDACTOR.problem(problem), extra={"app": app} if app else {})
-        if problems.keys() - before.keys() - {None}:
-            self.job.request()
         if problems != before:
             self._replica.status_changed(None)
+        if problems.keys() - before.keys() - {None}:  # an app that cannot be taken leaves room for another
+            return 0
+        return retry_delay((), self._failures - 1) if problems else None
 
-    def _standing_lease(self) -> Lease:
+    def _valid_lease(self) -> Lease:
         if self.lease and not self.lease.is_lost:
             return self.lease
         if self._leased:
             log.warning("our Lease has lapsed, so other replicas may have taken our apps")
             self._hold({})
-        lease = Lease(self._state, self._settings.lease_duration, DAEMON, self._annotations, self.job.request)
+        lease = Lease(
+            self._store, self._settings.lease_duration, DAEMON, self._annotations, self.task.request
+        )
         with self._lock:
             self.lease, is_stopped = lease, self._is_stopped
             for key, value in self._annotations.items():
@@ -186,36 +187,40 @@ class Sharding:
 
     def _share(self, lease: Lease, wanted: Collection[str], problems: dict[str | None, Problem]) -> None:
         if (soonest := self._peers.end_lapsed(lease)) < math.inf:
-            self._timer.within(soonest)
-        state = State(self._state.cluster.guarded_by(lease.writing), self._state.namespace)
+            self.task.request(soonest)
+        store = self._store.guarded_by(WriteFence(lease).writing)
         self._hold({app: lease for app in self._leased if app in wanted})
-        is_live = cache(lambda identity: look_up_peer(state, identity) is not None)
+        is_live = cache(lambda identity: look_up_peer(store, identity) is not None)
         # The watch may just be behind our claim, or someone may have deleted or restored the record.
-        doubted = [app for app in self._leased if self.postings.of(app).holder != lease.identity]
-        self._take(state, lease, doubted, is_live, problems)
+        doubted = [app for app in self._leased if self.statuses.of(app).holder != lease.identity]
+        self._take(store, lease, doubted, is_live, problems)
         peers = self._peers.by_identity
         alike = [name for name, peer in peers.items() if peer.annotation(_APPS) == self._annotations[_APPS]]
         holders = {app: self.holder_of(app) for app in wanted}
-        # One that cannot be claimed is tried again, but must not use up the room for one that can.
+        # An app that cannot be claimed is tried again, but must not take the place of one that can.
         refused = [app for app in wanted if app in self.problems and holders[app] is None]
         share = share_of(lease.identity, {app: holders[app] for app in wanted if app not in refused}, alike)
         if share.too_many:
             spare = sorted(self._leased, key=self._replica.is_busy)[: share.too_many]
             log.info("letting go of %s, to even out the load", ", ".join(sorted(spare)))
             self._hold({app: lease for app in self._leased if app not in spare})
-        # A runner that is stopping may still write, so until it has ended the app is neither freed nor taken.
+        # A worker that is stopping may still write, so until it has ended the app is neither freed nor taken.
         to_take = [
-            app for app in (*share.to_take, *refused) if app in self._mended or not self._replica.runs(app)
+            app
+            for app in (*share.to_take, *refused)
+            if app in self._recovering or not self._replica.runs(app)
         ]
         for start in range(0, len(to_take), _CLAIMS_AT_ONCE):
-            self._take(state, lease, to_take[start : start + _CLAIMS_AT_ONCE], is_live, problems)
-        ours = [app for app, posted in self.postings.by_app.copy().items() if posted.holder == lease.identity]
+            self._take(store, lease, to_take[start : start + _CLAIMS_AT_ONCE], is_live, problems)
+        ours = [
+            app for app, reported in self.statuses.by_app.copy().items() if reported.holder == lease.identity
+        ]
         given_up = [app for app in ours if app not in self._leased and not self._replica.runs(app)]
-        state.store.in_parallel(lambda app: let_go(state, app, lease.identity), given_up)
+        store.cluster.in_parallel(lambda app: release_claim(store, app, lease.identity), given_up)
 
     def _take(
         self,
-        state: State,
+        store: Store,
         lease: Lease,
         apps: list[str],
         is_live: Callable[[str], bool],
@@ -225,7 +230,7 @@ class Sharding:
 
         def take(app: str) -> None:
             try:
-                holder, is_news = claim(state, app, lease.identity, is_live)
+                holder, is_new_holder = claim(store, app, lease.identity, is_live)
             except Unreachable:
                 raise
             except Failure as failure:
@@ -235,23 +240,17 @@ class Sharding:
                 leased.pop(app, None)
             elif app not in leased:
                 leased[app] = lease
-            elif is_news:
+            elif is_new_holder:
                 self._replica.called(app)
 
         try:
-            state.store.in_parallel(take, apps)
+            store.cluster.in_parallel(take, apps)
         finally:
             self._hold(leased)
 
-    def _mend_if_blocked(self, wanted: Collection[str], problems: Mapping[str | None, Problem]) -> None:
-        blocked = {app: problem for app, problem in problems.items() if webhook_is_down(problem.message)}
-        self._mended = {app for app in wanted if app in blocked or None in blocked}
-        self._mender.obstacle = next((problem.message for problem in blocked.values()), "")
-        self._hold(self._leased)
-
     def _hold(self, leased: dict[str, Lease]) -> None:
         self._leased = leased
-        held: dict[str, Tenure] = {**dict.fromkeys(self._mended, self._mender), **leased}
+        held = self._recovering | {app: WriteFence(lease) for app, lease in leased.items()}
         if held != self.held:
             self.held = held
             self._replica.holdings_changed()
@@ -261,3 +260,21 @@ def _calls_of(peer: Peer | None) -> dict[str, int]:
     with suppress(ValueError, TypeError):
         return dict(json.loads(peer.annotation(_CALLS) if peer else "{}"))
     return {}
+
+
+class Share(NamedTuple):
+    to_take: list[str]
+    too_many: int
+
+
+def share_of(me: str, holders: Mapping[str, str | None], replicas: Collection[str]) -> Share:
+    """Divides the apps evenly, and moves as few as it can. `holders` has each app's live holder."""
+    everyone = {me, *replicas}
+    counts = Counter(holder for holder in holders.values() if holder in everyone)
+    free = [app for app, holder in holders.items() if holder is None]
+    each, left_over = divmod(counts.total() + len(free), len(everyone))
+    rank = sorted(everyone, key=lambda replica: (-counts[replica], replica)).index(me)
+    room = each + (rank < left_over) - counts[me]
+    # Each replica has an order of its own, so that two seldom reach for the same app.
+    free.sort(key=lambda app: hashlib.sha256(f"{me}/{app}".encode()).digest())
+    return Share(sorted(free[: max(0, room)]), max(0, -room))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 
@@ -16,17 +16,17 @@ from gitsync.diff.fields import differences
 from gitsync.diff.finding import COLLECTED, RELEASED, Finding, hook_reason
 from gitsync.diff.own_names import OwnNames
 from gitsync.diff.report import Findings, report
-from gitsync.gc.prune import Heir, app_size
-from gitsync.gc.rules import PruneCandidate, Terms, fate_of, why_hold
+from gitsync.gc.plan import PruneFacts, plan_prune
+from gitsync.gc.rules import Inspection, PruneCandidate, PruneOptions, app_size, decide
 from gitsync.model import kinds
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.diff import Diff
 from gitsync.model.files import Tree
-from gitsync.model.live import Live
+from gitsync.model.live import Live, Observed
 from gitsync.model.masking import Masking
 from gitsync.model.objects import Ref, Rendered, with_value
 from gitsync.model.problems import Failure
-from gitsync.model.record import Entry
+from gitsync.model.record import Entry, Inventory
 from gitsync.model.redact import Redactor, resembles_secret, secret_values
 from gitsync.model.report import Note
 from gitsync.render.app import MissingPath, Renderer
@@ -37,6 +37,8 @@ from gitsync.sync.rendering import fetch, require_manifests
 
 # The same for both commits, and never shown, so no name tells anything about a Secret.
 _SALT = secrets.token_bytes(32)
+
+WhyHandedOver = Callable[[Ref], str | None]
 
 
 @dataclass(frozen=True)
@@ -98,7 +100,7 @@ def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str
     return Version(app, sha, objects, declared.output, rendered.secrets, masking=rendered.masking)
 
 
-def compare(old: Version, new: Version, heir: Heir = lambda ref: None) -> Diff:
+def compare(old: Version, new: Version, why_handed_over: WhyHandedOver = lambda ref: None) -> Diff:
     if not (old.declared or new.declared or new.is_gone):  # otherwise it is a prune, and held
         require_manifests(Rendered((), ()), new.app)
     settled = {ref: _settled(item, old.declared.get(ref)) for ref, item in new.declared.items()}
@@ -115,7 +117,7 @@ def compare(old: Version, new: Version, heir: Heir = lambda ref: None) -> Diff:
         elif not item.is_hook and item.policy.mode != "ignore":
             found.objects.append(_declared(item, was.get(ref)))
     gone = [item for ref, item in was.items() if ref not in now and item.policy.mode != "ignore"]
-    found.objects += _leaving(gone, old, new, heir, size=app_size(before))
+    found.objects += _leaving(gone, old, new, why_handed_over, size=app_size(before.values()))
     found.notes += filter(None, (old.note, new.note))
     if old.stand_ins != new.stand_ins and old.declared:
         found.notes.append("Nothing is decrypted, so a value that was only encrypted anew shows as changed.")
@@ -176,32 +178,45 @@ def _immutable_fields(item: Desired, old: Desired) -> Iterator[str]:
             return
 
 
-def _leaving(gone: list[Desired], old: Version, new: Version, heir: Heir, *, size: int) -> Iterator[Finding]:
-    def finding(item: Desired, reason: str | None) -> Finding:
-        return Finding(item.ref, "keep", reason, in_git=(item,))
-
-    doomed: list[tuple[PruneCandidate, Desired]] = []
+def _leaving(
+    gone: list[Desired], old: Version, new: Version, why_handed_over: WhyHandedOver, *, size: int
+) -> Iterator[Finding]:
+    """Plans the prune for a cluster that holds exactly the old objects."""
+    entries = {
+        item.ref: Entry(prune=item.policy.prune, hook=item.is_hook, collected=item.collected) for item in gone
+    }
+    live = {item.ref: Live(str(item.ref), policy=item.policy) for item in gone}
+    reasons = {item.ref: why_handed_over(item.ref) for item in gone}
+    inspections = {
+        ref: Inspection(Note("Kept", reason) if reason else None) for ref, reason in reasons.items()
+    }
+    facts = PruneFacts(
+        Inventory(old.app.source, size, entries=entries), Observed(live), new.app.source, inspections
+    )
+    options = PruneOptions("", new.app.prune)
+    prunes = plan_prune(new.declared, options, facts)
+    kept = {ref: note.message for ref, note in prunes.notes.items()} | {
+        it.ref: RELEASED for it in prunes.release
+    }
+    held = set(prunes.held)
     for item in gone:
-        entry = Entry(
-            prune=item.policy.prune, hook=item.is_hook, other_source=old.app.source != new.app.source
-        )
-        leaver = PruneCandidate(item.ref, entry, Live("", policy=item.policy))
-        fate = fate_of(leaver, Terms("", new.app.prune))
-        is_namespace = item.ref.group_kind == kinds.NAMESPACE
-        inside = is_namespace and next((ref for ref in new.declared if ref.namespace == item.ref.name), None)
+        ref, finding = item.ref, Finding(item.ref, "keep", in_git=(item,))
+        if item.collected:  # the collector deletes it, by the same rules
+            decision = decide(PruneCandidate(ref, entries[ref], live[ref]), options)
+            kept[ref] = (
+                decision.message
+                if isinstance(decision, Note)
+                else RELEASED
+                if decision == "release"
+                else reasons[ref]
+            )
         if new.is_gone:
-            yield finding(item, heir(item.ref) or "its app is gone")
-        elif isinstance(fate, Note):
-            yield finding(item, fate.message)
-        elif reason := (
-            RELEASED if fate == "release" else heir(item.ref) or (inside and f"it holds {inside}")
-        ):
-            yield finding(item, reason)
-        elif item.collected:
-            yield replace(finding(item, COLLECTED), action="prune", before=item.body)
+            yield replace(finding, reason=reasons[ref] or "its app is gone")
+        elif reason := kept.get(ref):
+            yield replace(finding, reason=reason)
+        elif ref in held and prunes.hold:
+            yield replace(finding, action="held", reason=prunes.hold.reason, before=item.body)
         else:
-            doomed.append((leaver, item))
-    leavers = [leaver for leaver, _ in doomed]
-    hold = why_hold(leavers, declared=new.declared.values(), size=size)
-    for _, item in doomed:
-        yield replace(finding(item, hold), action="held" if hold else "prune", before=item.body)
+            yield replace(
+                finding, action="prune", reason=COLLECTED if item.collected else None, before=item.body
+            )

@@ -22,11 +22,13 @@ class Past:
     is_exact: bool = False  # it is what was applied: no variable, value or later commit has come between
 
 
-def recall(app: AppSpec, inventory: Inventory, preparer: ReleaseBuilder, repository: Repository) -> Past:
+def render_applied(
+    app: AppSpec, inventory: Inventory, releases: ReleaseBuilder, repository: Repository
+) -> Past:
     if not inventory.revision:
         return Past()
     try:
-        rendered, declared = preparer.declare(fetch(repository, app, inventory.revision))
+        rendered, declared = releases.declare(fetch(repository, app, inventory.revision))
     except Failure:  # a force push, or a key that is gone
         return Past()
     return Past(declared.objects, rendered.masking, is_same_output(inventory, declared.output, ""))

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.observer import Observer
-from gitsync.gc import removal
-from gitsync.gc.rules import PruneCandidate, Terms, fate_of
+from gitsync.cluster.target import Target
+from gitsync.gc.release import release
+from gitsync.gc.rules import PruneCandidate, PruneOptions, decide
 from gitsync.gc.usage import Users, users_of_copies
 from gitsync.model import kinds
 from gitsync.model.objects import GroupKind, Ref
@@ -29,21 +30,23 @@ class OldCopy:
 
 
 class Collector:
-    """Lasts for one look. The caller must not sync the app meanwhile."""
+    """Runs one collection. The caller must not sync the app meanwhile."""
 
-    def __init__(self, record: Record, terms: Terms, grace: float, on_change: OnChange) -> None:
+    def __init__(
+        self, record: Record, target: Target, grace: float, on_change: OnChange, *, prune: bool = True
+    ) -> None:
         self._record = record
-        self._cluster = record.state.cluster
-        self._terms = terms
+        self._cluster = target.cluster
+        self._options = PruneOptions(target.owner, prune)
         self._grace = grace
         self._on_change = on_change
-        self._deleter = Deleter(record.state, terms.owner)
+        self._deleter = Deleter(target)
         self._custom_kinds: set[GroupKind] = set()
         self._remaining: dict[Ref, OldCopy] = {}
         self._gone: dict[Ref, Entry | None] = {}
 
     def run(self, unused_since: Mapping[Ref, float], users: Iterable[Ref] = ()) -> dict[Ref, OldCopy]:
-        """`unused_since` and `users` are what the last look found. Returns the old copies that are left."""
+        """Collects, and returns the old copies that are left. The arguments are what the last run found."""
         old = {
             ref: entry
             for ref, entry in self._record.load().entries.items()
@@ -52,76 +55,78 @@ class Collector:
         known = (ref.group_kind for ref in (*self._record.inventory.entries, *users) if ref.namespace)
         self._custom_kinds = set(filter(kinds.is_custom, known))
         observed = Observer(self._cluster, self._record.app).look(old)
-        candidates: dict[str, list[PruneCandidate]] = defaultdict(list)
+        by_namespace: dict[str, list[PruneCandidate]] = defaultdict(list)
         for ref, entry in old.items():
             if ref in observed.unknown:
                 self._remaining[ref] = OldCopy(obstacle=observed.unknown[ref].message)
             elif ref not in observed.live:
                 self._gone[ref] = None
-            elif self._may_delete(leaver := PruneCandidate(ref, entry, observed.live[ref])):
-                candidates[ref.namespace].append(leaver)
-        for leavers in candidates.values():
+            elif self._may_delete(candidate := PruneCandidate(ref, entry, observed.live[ref])):
+                by_namespace[ref.namespace].append(candidate)
+        for candidates in by_namespace.values():
             try:
-                self._collect(leavers, unused_since)
+                self._collect(candidates, unused_since)
             except Unreachable:
                 raise
             except Failure as failure:
                 stuck = OldCopy(obstacle=failure.problems[0].message)
-                self._remaining |= {leaver.ref: stuck for leaver in leavers if leaver.ref not in self._gone}
+                self._remaining |= {
+                    candidate.ref: stuck for candidate in candidates if candidate.ref not in self._gone
+                }
         self._record.update(self._gone)
         return self._remaining
 
-    def _may_delete(self, leaver: PruneCandidate) -> bool:
-        fate = fate_of(leaver, self._terms)
-        if fate == "release":
-            removal.release(self._cluster, leaver.ref, leaver.live, protect=True)
-            self._on_change(Change("released", leaver.ref, "it opted out of pruning"))
-        if isinstance(fate, Note):
-            self._remaining[leaver.ref] = OldCopy(obstacle=fate.message)
-        elif fate != "delete":
-            self._gone[leaver.ref] = None
-        return fate == "delete"
+    def _may_delete(self, candidate: PruneCandidate) -> bool:
+        decision = decide(candidate, self._options)
+        if decision == "release":
+            release(self._cluster, candidate.ref, candidate.live, protect=True)
+            self._on_change(Change("released", candidate.ref, "it opted out of pruning"))
+        if isinstance(decision, Note):
+            self._remaining[candidate.ref] = OldCopy(obstacle=decision.message)
+        elif decision != "delete":
+            self._gone[candidate.ref] = None
+        return decision == "delete"
 
-    def _collect(self, leavers: list[PruneCandidate], unused_since: Mapping[Ref, float]) -> None:
+    def _collect(self, candidates: list[PruneCandidate], unused_since: Mapping[Ref, float]) -> None:
         now, due = time.time(), []
-        for leaver in self._unused(leavers):
-            since = unused_since.get(leaver.ref, now)
+        for candidate in self._unused(candidates):
+            since = unused_since.get(candidate.ref, now)
             # A copy that came back and left again starts over.
-            since = since if since >= leaver.entry.left_at else now
-            self._remaining[leaver.ref] = OldCopy(unused_since=since)
+            since = since if since >= candidate.entry.left_at else now
+            self._remaining[candidate.ref] = OldCopy(unused_since=since)
             if now - since >= self._grace:
-                due.append(leaver)
+                due.append(candidate)
         due = self._without_custom_workloads(due)
         due = self._unused(due) if due else []
         # A `gitsync sync` elsewhere puts a copy back in the record before it points a workload at it.
         entries = self._record.load().entries if due else {}
-        for leaver in due:
+        for candidate in due:
             self._cluster.interrupt.raise_if_superseded()  # the commit that waits may need it again
-            if entries.get(leaver.ref) == leaver.entry:
-                self._delete(leaver)
+            if entries.get(candidate.ref) == candidate.entry:
+                self._delete(candidate)
 
-    def _without_custom_workloads(self, leavers: list[PruneCandidate]) -> list[PruneCandidate]:
-        """This lists every custom kind, so it is left until a copy is about to be deleted."""
+    def _without_custom_workloads(self, candidates: list[PruneCandidate]) -> list[PruneCandidate]:
+        """Drops the copies that a custom resource uses. It lists every custom kind, so it is asked last."""
         users, unused = Users(self._cluster), []
-        for leaver in leavers:
-            if kept_by := users.custom_workloads(leaver.ref):
-                self._remaining[leaver.ref] = OldCopy(kept_by=tuple(kept_by))
+        for candidate in candidates:
+            if kept_by := users.custom_workloads(candidate.ref):
+                self._remaining[candidate.ref] = OldCopy(kept_by=tuple(kept_by))
             else:
-                unused.append(leaver)
+                unused.append(candidate)
         return unused
 
-    def _unused(self, leavers: list[PruneCandidate]) -> list[PruneCandidate]:
-        names = {leaver.ref.name for leaver in leavers}
-        users = users_of_copies(self._cluster, leavers[0].ref.namespace, names, self._custom_kinds)
-        for leaver in leavers:
-            if leaver.ref.name in users:
-                self._remaining[leaver.ref] = OldCopy(kept_by=tuple(users[leaver.ref.name]))
-        return [leaver for leaver in leavers if leaver.ref.name not in users]
+    def _unused(self, candidates: list[PruneCandidate]) -> list[PruneCandidate]:
+        names = {candidate.ref.name for candidate in candidates}
+        users = users_of_copies(self._cluster, candidates[0].ref.namespace, names, self._custom_kinds)
+        for candidate in candidates:
+            if candidate.ref.name in users:
+                self._remaining[candidate.ref] = OldCopy(kept_by=tuple(users[candidate.ref.name]))
+        return [candidate for candidate in candidates if candidate.ref.name not in users]
 
-    def _delete(self, leaver: PruneCandidate) -> None:
-        if lingering := self._deleter.delete(leaver.ref, leaver.live):
-            self._remaining[leaver.ref] = OldCopy(obstacle=lingering.describe_deletion())
+    def _delete(self, candidate: PruneCandidate) -> None:
+        if lingering := self._deleter.delete(candidate.ref, candidate.live):
+            self._remaining[candidate.ref] = OldCopy(obstacle=lingering.describe_deletion())
         else:
-            del self._remaining[leaver.ref]
-            self._gone[leaver.ref] = None
-        self._on_change(Change("collected", leaver.ref))
+            del self._remaining[candidate.ref]
+            self._gone[candidate.ref] = None
+        self._on_change(Change("collected", candidate.ref))

@@ -1,4 +1,4 @@
-"""What becomes of an object that has left Git, as far as the record and its metadata tell. Pure."""
+"""The rules for an object that has left Git: whether it is deleted, and whether that needs approval. Pure."""
 
 from __future__ import annotations
 
@@ -14,7 +14,9 @@ from gitsync.model.objects import Ref
 from gitsync.model.record import Entry
 from gitsync.model.report import Note
 
-Fate = Literal["delete", "release", "forget"] | Note  # with a note it stays, and stays in the inventory
+# "release" removes our marks and "forget" only the entry. With a note, the object and its entry both stay.
+PruneDecision = Literal["delete", "release", "forget"] | Note
+
 _FEWEST_FOR_A_MASS_DELETE = 5
 _MAY_COME_BACK = Note(
     "Kept", "the chart may have left it out only because an API is unavailable", revisit=True
@@ -22,88 +24,103 @@ _MAY_COME_BACK = Note(
 
 
 @dataclass(frozen=True)
+class Inspection:
+    """What the cluster and the other apps say about deleting an object."""
+
+    objection: Note | None = None
+    risk: str | None = None  # why deleting it can lose data
+    dependents: tuple[Ref, ...] = ()  # Kubernetes deletes these with it
+
+
+@dataclass(frozen=True)
 class PruneCandidate:
     ref: Ref
     entry: Entry
     live: Live
+    inspection: Inspection = Inspection()
+    exists: bool = True  # otherwise `live` has only the recorded UID
 
 
 @dataclass(frozen=True)
-class Terms:
+class PruneOptions:
     owner: str
     prune: bool = True
-    declared_uids: Collection[str] = ()
     rollback: bool = False
     is_output_partial: bool = False  # an API is down, so the chart may have left objects out
-    uninstall: bool = False  # no list is held for approval, so nothing of other people's may go
+    uninstall: bool = False  # nothing waits for approval, so nothing of other people's may be deleted
+    declared_uids: Collection[str] = ()
 
 
 def deleting(live: Live) -> Note:
     return Note("Deleting", live.describe_deletion(), revisit=True, deleting_since=live.deleting_since)
 
 
-def _kept_by_rollback(leaver: PruneCandidate) -> Note:
+def _kept_by_rollback(candidate: PruneCandidate) -> Note:
     cause = "it existed before the app managed it"
-    if not leaver.entry.provenance:
+    if not candidate.entry.provenance:
         cause = "the record does not say whether the app created it"
     return Note("Kept", f"a rollback removes only what a release created, and {cause}")
 
 
-_FATES: tuple[tuple[Callable[[PruneCandidate, Terms], object], Callable[[PruneCandidate], Fate]], ...] = (
+_Rule = tuple[Callable[[PruneCandidate, PruneOptions], object], Callable[[PruneCandidate], PruneDecision]]
+_RULES: tuple[_Rule, ...] = (
     # The annotation decides, since the uid in the record is missing after a crash and stale after a restore.
-    (lambda it, terms: it.live.owner != terms.owner, lambda it: "forget"),
+    (lambda it, options: it.live.owner != options.owner, lambda it: "forget"),
     # One object can be served under two groups.
-    (lambda it, terms: it.live.uid in terms.declared_uids, lambda it: "forget"),
-    (lambda it, terms: it.live.deleting_since, lambda it: deleting(it.live)),
-    (lambda it, terms: it.live.policy.paused, lambda it: Note("Kept", f"it has {PAUSED}")),
-    (lambda it, terms: terms.rollback and it.entry.provenance != "created", _kept_by_rollback),
-    (lambda it, terms: "no" in (it.entry.prune, it.live.policy.prune), lambda it: "release"),
-    (lambda it, terms: it.live.policy.mode == "ignore", lambda it: "release"),
-    (lambda it, terms: not (terms.prune or it.live.copy_of), lambda it: Note("Kept", "pruning is off")),
-    (lambda it, terms: terms.is_output_partial, lambda it: _MAY_COME_BACK),
+    (lambda it, options: it.live.uid in options.declared_uids, lambda it: "forget"),
+    (lambda it, options: it.live.deleting_since, lambda it: deleting(it.live)),
+    (lambda it, options: it.live.policy.paused, lambda it: Note("Kept", f"it has {PAUSED}")),
+    (lambda it, options: options.rollback and it.entry.provenance != "created", _kept_by_rollback),
+    (lambda it, options: "no" in (it.entry.prune, it.live.policy.prune), lambda it: "release"),
+    (lambda it, options: it.live.policy.mode == "ignore", lambda it: "release"),
+    (lambda it, options: not (options.prune or it.live.copy_of), lambda it: Note("Kept", "pruning is off")),
+    (lambda it, options: options.is_output_partial, lambda it: _MAY_COME_BACK),
 )
 
 
-def fate_of(leaver: PruneCandidate, terms: Terms) -> Fate:
-    return next((fate(leaver) for holds, fate in _FATES if holds(leaver, terms)), "delete")
+def decide(candidate: PruneCandidate, options: PruneOptions) -> PruneDecision:
+    """Decides from the record and the object's metadata. The first rule that matches wins."""
+    return next(
+        (decision(candidate) for matches, decision in _RULES if matches(candidate, options)), "delete"
+    )
 
 
 def why_hold(
-    doomed: Sequence[PruneCandidate],
-    *,
-    declared: Iterable[Desired],
-    size: int,
-    rollback: bool = False,
-    why_risky: Callable[[PruneCandidate], str | None] = lambda leaver: None,
+    deletes: Sequence[PruneCandidate], *, declared: Iterable[Desired], size: int, rollback: bool = False
 ) -> str | None:
-    """`declared` is what Git declares now, and `size` counts what it declared before these left."""
-    if not doomed:
+    """Returns why these deletes need approval. `size` counts the app's objects before they left Git."""
+    if not deletes:
         return None
-    if any(leaver.entry.other_source for leaver in doomed):
+    if any(it.entry.other_source for it in deletes):
         return "the app's repository, path or namespace has changed"
-    count = sum(not leaver.entry.hook for leaver in doomed)
-    left = {item.ref.group_kind for item in declared if is_ordinary(item)}
+    count = sum(not it.entry.hook for it in deletes)
+    left = {item.ref.group_kind for item in declared if _is_ordinary(item)}
     if count and not left:
         return "it would delete everything in the app"
-    if count and left == {kinds.NAMESPACE} and all(it.ref.group_kind != kinds.NAMESPACE for it in doomed):
+    if count and left == {kinds.NAMESPACE} and all(it.ref.group_kind != kinds.NAMESPACE for it in deletes):
         return "it would delete everything in the app but its Namespaces"
     if count >= _FEWEST_FOR_A_MASS_DELETE and count * 2 > size:
         return f"it would delete {count} of the app's {max(size, count)} objects"
-    for leaver in doomed:
-        kind = leaver.ref.group_kind
-        # No one chose what a rollback deletes, so it is warier.
+    for it in deletes:
+        kind = it.ref.group_kind
+        # Nobody chose what a rollback deletes, so it asks in more cases.
         if kind in kinds.HOLD_DATA or (rollback and kind == kinds.STATEFUL_SET):
-            return f"{leaver.ref} may hold data"
-        if "confirm" in (leaver.entry.prune, leaver.live.policy.prune):
-            return f"{leaver.ref} asks for confirmation"
-    return next((f"{leaver.ref} {risk}" for leaver in doomed if (risk := why_risky(leaver))), None)
+            return f"{it.ref} may hold data"
+        if "confirm" in (it.entry.prune, it.live.policy.prune):
+            return f"{it.ref} asks for confirmation"
+    return next((f"{it.ref} {it.inspection.risk}" for it in deletes if it.inspection.risk), None)
 
 
-def is_ordinary(item: Desired) -> bool:
-    """Hashed copies, hooks and ignored objects do not keep an app running."""
-    return not (item.copy_of or item.is_hook or item.policy.mode == "ignore")
+def app_size(desired: Iterable[Desired]) -> int:
+    """Counts the objects against which a mass delete is measured."""
+    return sum(_is_ordinary(item) and not item.collected for item in desired)
 
 
 def deletion_order(ref: Ref) -> tuple[int, bool]:
     """The reverse of the apply, with custom resources before the operator that finalizes them."""
     return -kinds.stage_of(ref.group_kind), not kinds.is_custom(ref.group_kind)
+
+
+def _is_ordinary(item: Desired) -> bool:
+    """Hashed copies, hooks and ignored objects do not keep an app running."""
+    return not (item.copy_of or item.is_hook or item.policy.mode == "ignore")

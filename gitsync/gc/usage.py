@@ -62,7 +62,7 @@ class Users:
         self._users = cache(self._find)
 
     def of(self, config: Ref) -> list[Ref]:
-        """The dearer searches are made only where the cheaper ones find nothing."""
+        """Finds the users. The costlier searches run only if the cheaper ones find nothing."""
         with self._lock:
             return (
                 self._users(config.namespace, (kinds.POD,)).get(config)

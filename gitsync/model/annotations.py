@@ -31,6 +31,8 @@ PRUNE = f"{PREFIX}prune"
 PAUSED = f"{PREFIX}paused"
 REPLACE = f"{PREFIX}replace"
 IGNORE_FIELDS = f"{PREFIX}ignore-fields"
+RECORD_LABEL = f"{PREFIX}record"
+STATE_PREFIX = "gitsync."  # of the names of gitsync's own objects in the state namespace
 LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 PrunePolicy = Literal["yes", "confirm", "no"]

@@ -18,6 +18,7 @@ class Rollback(_Stored):
     undone: tuple[str, ...] = ()
     outputs: dict[str, str] = Field(default_factory=dict)  # theirs; empty for one that does not render
     id: str = ""
+    actor: str | None = None
     output: str = ""  # that of `to` when it was released, if it ever was
     checked: bool = False  # a sync has tried to render `to`
     ended_suspension: str | None = None  # its reason, until `to` is checked
@@ -26,6 +27,7 @@ class Rollback(_Stored):
 
 class Controls(_Stored):
     approved: str | None = None  # the id of a hold
+    approved_by: dict[str, str] = Field(default_factory=dict)  # by that id, since older versions keep the key
     suspended: bool = False
     suspended_because: str | None = None
     rollback: Rollback | None = None

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from gitsync.model.objects import Ref
+from gitsync.model.digests import digest
+from gitsync.model.objects import Json, Ref
 from gitsync.model.status import AppSync, Part
 
 
+class Definition(NamedTuple):
+    """The settings of an app that a release was made with."""
+
+    digest: str
+    content: Json
+
+
 class HistoryEntry(Part):
+    id: str = ""  # two releases can share a commit, as after a change of values
     commit: str  # the first of those with this output
     latest_commit: str | None = None  # the last of them, noted once another release follows
     output: str = ""  # empty where the commit did not render
@@ -24,6 +33,13 @@ class HistoryEntry(Part):
     rollback: bool = False  # it brought an older commit back
     changes: tuple[str, ...] = ()
     change_count: int = 0  # `changes` holds only the first few
+    actor: str | None = None  # who approved it, or rolled back to it
+    definition: str | None = None  # the digest of the app's settings
+    helm_mode: Literal["install", "upgrade"] | None = None  # how its chart was rendered
+
+    def with_id(self) -> HistoryEntry:
+        """Sets the ID. It follows from fields of format 1, so it stays the same across a downgrade."""
+        return self.model_copy(update={"id": digest([self.commit, self.started_at.timestamp()], length=8)})
 
     @property
     def commits(self) -> tuple[str, ...]:

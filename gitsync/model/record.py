@@ -11,6 +11,7 @@ from gitsync.model.objects import Ref
 
 # Whether the object existed before the app managed it. Empty where that is not known.
 Provenance = Literal["", "created", "adopted"]
+Approval = Literal["", "held", "approved"]  # of an object's deletion
 
 
 class Pin(NamedTuple):
@@ -32,12 +33,19 @@ class Entry:
     pin: Pin | None = None
     left_at: float = 0.0  # when it left the desired set; 0 while it is in it
     other_source: bool = False  # it left when the app got another repository, path or namespace
-    approval: Literal["", "held", "approved"] = ""
+    approval: Approval = ""
     provenance: Provenance = ""
     # For those who have only the record.
     file: str = ""
     line: int = 0
     hashed_name: str | None = None
+
+
+class JobResult(NamedTuple):
+    """How a Job ended. It outlasts the Job, which its TTL may remove."""
+
+    uid: str
+    failure: str  # empty if it succeeded
 
 
 class Source(NamedTuple):
@@ -46,14 +54,14 @@ class Source(NamedTuple):
     namespace: str
 
 
-class Hold(NamedTuple):
+class PruneHold(NamedTuple):
     """A prune that waits for approval. Its list is the entries marked as held."""
 
     id: str  # new whenever the list is
     reason: str
 
 
-class Gate(NamedTuple):
+class CommitHold(NamedTuple):
     """A commit that `sync: manual` holds for approval."""
 
     id: str
@@ -67,7 +75,7 @@ class Gate(NamedTuple):
         return f"the app syncs manually, and commit {self.commit[:10]} changes it"
 
 
-class Run(NamedTuple):
+class HookRun(NamedTuple):
     """How far the hooks of a release have got."""
 
     id: str
@@ -86,9 +94,9 @@ class Inventory:
     ref: str | None = None
     revision: str | None = None
     output: str = ""  # a digest of all that `revision` declares; empty once a later release is under way
-    hold: Hold | None = None
-    gate: Gate | None = None
-    run: Run | None = None
+    prune_hold: PruneHold | None = None
+    commit_hold: CommitHold | None = None
+    run: HookRun | None = None
     customised: bool = False  # only the app's own config can render it
     uninstalling: bool = False
     cluster: str = ""  # the identity of the cluster that the entries describe; empty where it is not known
@@ -97,12 +105,21 @@ class Inventory:
     def declares(self, ref: Ref) -> bool:
         return ref in self.entries and not self.entries[ref].left_at
 
+    def old_copies(self) -> set[Ref]:
+        return {ref for ref, entry in self.entries.items() if entry.collected and entry.left_at}
+
     def held(self) -> list[Ref]:
         return sorted(ref for ref, entry in self.entries.items() if entry.approval == "held")
 
-    def awaiting_approval(self) -> tuple[Hold, list[str]] | None:
-        """A held commit comes before a held prune, which that commit may change."""
-        if self.gate and not self.gate.approved:
-            return Hold(self.gate.id, self.gate.reason), list(self.gate.changes)
-        held = self.held() if self.hold else []
-        return (self.hold, [str(ref) for ref in held]) if self.hold and held else None
+    def awaiting_approval(self) -> tuple[PruneHold, list[str]] | None:
+        """Returns what is held, with its list. A held commit comes first, since it may change the prune."""
+        if self.commit_hold and not self.commit_hold.approved:
+            return PruneHold(self.commit_hold.id, self.commit_hold.reason), list(self.commit_hold.changes)
+        held = self.held() if self.prune_hold else []
+        return (self.prune_hold, [str(ref) for ref in held]) if self.prune_hold and held else None
+
+
+def job_failure(job: Ref, results: Mapping[Ref, JobResult], inventory: Inventory) -> str | None:
+    """Returns why the recorded Job failed, an empty text if it succeeded, and None if that is not known."""
+    result, entry = results.get(job), inventory.entries.get(job)
+    return result.failure if result and result.uid and entry and entry.uid == result.uid else None

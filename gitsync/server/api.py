@@ -46,20 +46,21 @@ def create_api(daemon: Daemon) -> ASGIApp:
     api = FastAPI(title="gitsync", version=version("gitsync"), openapi_url=None)
     token = SharedSecret(TOKEN, "API requests")
     token.read()  # so that it is masked, or its fault is logged, from the start
+    service = daemon.service
     scrapes = Lane("scrapes", at_once=1)
 
     # The probes are async so that they need no thread.
     @api.get("/healthz", response_class=PlainTextResponse)
     async def healthz() -> PlainTextResponse:
-        return _probe_reply(daemon.why_unhealthy())
+        return _probe_reply(daemon.probes.why_unhealthy())
 
     @api.get("/readyz", response_class=PlainTextResponse)
     async def readyz() -> PlainTextResponse:
-        return _probe_reply(daemon.why_unready())
+        return _probe_reply(daemon.probes.why_unready())
 
     @api.get("/metrics", response_class=PlainTextResponse)
     async def metrics(request: Request) -> Response:
-        return await scrapes.reply(request, daemon.metrics, _PROMETHEUS_TEXT)
+        return await scrapes.reply(request, service.metrics, _PROMETHEUS_TEXT)
 
     @api.get("/openapi.json", include_in_schema=False)
     def schema() -> JSONResponse:
@@ -73,14 +74,14 @@ def create_api(daemon: Daemon) -> ASGIApp:
     async def broken(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": "gitsync hit a fault of its own; see its log"}, 500)
 
-    api.include_router(session_router(api.version, daemon.settings.state_namespace))
-    api.include_router(apps_router(daemon))
-    api.include_router(controls_router(daemon))
-    api.include_router(events_router(daemon, token))
-    api.include_router(webhook_router(daemon.poll, max_body=daemon.settings.limits.request_bytes))
+    api.include_router(session_router(api.version, service.settings.state_namespace))
+    api.include_router(apps_router(service))
+    api.include_router(controls_router(service))
+    api.include_router(events_router(service, token))
+    api.include_router(webhook_router(service.poll, max_body=service.settings.limits.request_bytes))
     api.mount("/", StaticFiles(directory=asset_folder("web"), html=True))
     api.add_middleware(GZipMiddleware, compresslevel=1)  # it leaves streams of events alone
-    api.add_middleware(Guard, token, daemon.settings)
+    api.add_middleware(Guard, token, service.settings)
     return _with_headers(api)
 
 

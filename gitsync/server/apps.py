@@ -6,7 +6,7 @@ import re
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from gitsync.controller.daemon import Daemon
+from gitsync.controller.service import Service
 from gitsync.model.diff import Diff
 from gitsync.model.history import History, last_healthy
 from gitsync.model.problems import Failure
@@ -23,7 +23,7 @@ class HistoryReply(History):
     rollback_to: str | None  # what a rollback would pin, unless it is given a commit
 
 
-def apps_router(daemon: Daemon) -> APIRouter:
+def apps_router(service: Service) -> APIRouter:
     router = APIRouter(prefix="/api/v1/apps")
     lists, reads = Lane("lists", at_once=1), Lane("reads", at_once=8)
     diffs = Lane("diffs", at_once=2, most_waiting=8)
@@ -31,7 +31,7 @@ def apps_router(daemon: Daemon) -> APIRouter:
     @router.get("", response_model=AppList)
     async def list_apps(request: Request) -> Response:
         def make() -> bytes:
-            return as_json(AppList(apps=daemon.summaries(), errors=daemon.config_errors), "apps")
+            return as_json(AppList(apps=service.summaries(), errors=service.config_errors), "apps")
 
         return await lists.reply(request, make)
 
@@ -39,16 +39,16 @@ def apps_router(daemon: Daemon) -> APIRouter:
     async def get_app(request: Request, name: str) -> Response:
         @garbage_collection_paused()
         def make() -> bytes:
-            if (status := daemon.status(name)) is None:
+            if (status := service.status(name)) is None:
                 raise no_such_app()
-            return as_json(status, "objects", configErrors=daemon.config_errors)
+            return as_json(status, "objects", configErrors=service.config_errors)
 
         return await reads.reply(request, make)
 
     @router.get("/{name}/history", response_model=HistoryReply)
     async def get_history(request: Request, name: str) -> Response:
         def make() -> bytes:
-            if (history := daemon.history(name)) is None:
+            if (history := service.history(name)) is None:
                 raise no_such_app()
             good = last_healthy(history.history)
             return as_json(
@@ -66,10 +66,10 @@ def apps_router(daemon: Daemon) -> APIRouter:
         commits = _full_sha("base", base), _full_sha("target", target)
 
         def make() -> bytes:
-            if not daemon.knows(name):
+            if not service.knows(name):
                 raise no_such_app()
             try:
-                return as_json(daemon.diff(name, *commits), "objects")
+                return as_json(service.diff(name, *commits), "objects")
             except Failure as failure:
                 raise refusal(422, failure) from None
 

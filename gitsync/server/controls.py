@@ -9,11 +9,13 @@ from functools import partial
 from fastapi import APIRouter, HTTPException, Request, Response
 
 from gitsync.controller import commands
-from gitsync.controller.daemon import Daemon
+from gitsync.controller.service import Service
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import Part
 from gitsync.server.bodies import Body, described, read_json
 from gitsync.server.replies import Lane, as_json, no_such_app, refusal
+
+_ACTOR = "api"  # everyone shares one token, so the caller has no name
 
 log = logging.getLogger(__name__)
 
@@ -34,13 +36,13 @@ class Done(Part):
     message: str
 
 
-def controls_router(daemon: Daemon) -> APIRouter:
+def controls_router(service: Service) -> APIRouter:
     router = APIRouter(prefix="/api/v1/apps/{name}")
     lane = Lane("controls", at_once=8)
 
     async def carry_out(request: Request, name: str, command: Callable[[], str]) -> Response:
         def make() -> bytes:
-            if not daemon.knows(name):
+            if not service.knows(name):
                 raise no_such_app()
             try:
                 message = command()
@@ -56,10 +58,10 @@ def controls_router(daemon: Daemon) -> APIRouter:
     @router.post("/sync", response_model=Done)
     async def sync(request: Request, name: str) -> Response:
         def command() -> str:
-            app = daemon.summary(name)
+            app = service.summary(name)
             if app and app.sync == "Orphaned":
                 raise Failure(Problem(f"{name} has left the config, so nothing syncs it"))
-            daemon.sync_now(name)
+            service.sync_now(name)
             caveat = ", but it is suspended, so nothing is applied" if app and app.suspended else ""
             return f"Git is being polled for {name}{caveat}"
 
@@ -69,21 +71,21 @@ def controls_router(daemon: Daemon) -> APIRouter:
     @router.post("/suspend", response_model=Done, openapi_extra=described(Suspend))
     async def suspend(request: Request, name: str) -> Response:
         reason = (await read_json(request, Suspend)).reason or ""
-        return await carry_out(request, name, lambda: commands.suspend(daemon.state, name, reason))
+        return await carry_out(request, name, lambda: commands.suspend(service.store, name, reason))
 
     @router.post("/resume", response_model=Done)
     async def resume(request: Request, name: str) -> Response:
         await read_json(request, Body)
-        return await carry_out(request, name, lambda: commands.resume(daemon.state, name))
+        return await carry_out(request, name, lambda: commands.resume(service.store, name))
 
     @router.post("/approve", response_model=Done, openapi_extra=described(Approve))
     async def approve(request: Request, name: str) -> Response:
         hold_id = (await read_json(request, Approve)).id
 
         def command() -> str:
-            held = commands.what_is_held(daemon.state, name)
-            commands.approve(daemon.state, name, held, hold_id)
-            return f"what {name} held with id {held.id} is approved"
+            held = commands.what_is_held(service.store, name)
+            commands.approve(service.store, name, held, hold_id, _ACTOR)
+            return f"Approved: {name} goes ahead with the list that has id {held.id}."
 
         return await carry_out(request, name, command)
 
@@ -93,7 +95,7 @@ def controls_router(daemon: Daemon) -> APIRouter:
         if to is not None and not commands.is_sha(to):
             raise HTTPException(422, "`to` takes a commit's SHA, or at least its first 7 digits")
         # Forges also serve the commits of unmerged pull requests, which the token must not deploy.
-        command = partial(commands.rollback, daemon.state, name, to, known_only=True)
+        command = partial(commands.rollback, service.store, name, to, _ACTOR, known_only=True)
         return await carry_out(request, name, command)
 
     return router

@@ -13,7 +13,7 @@ from fastapi.responses import StreamingResponse
 from starlette.concurrency import run_in_threadpool
 from starlette.types import Receive, Scope, Send
 
-from gitsync.controller.daemon import Daemon
+from gitsync.controller.service import Service
 from gitsync.model.status import AppList
 from gitsync.server.access import caller_of
 from gitsync.server.connections import connection_limit
@@ -31,9 +31,9 @@ _REST_PER_SECOND_OF_WORK = 4
 _LIST, _PING = ":list", ":ping"
 
 
-def events_router(daemon: Daemon, token: SharedSecret) -> APIRouter:
+def events_router(service: Service, token: SharedSecret) -> APIRouter:
     router = APIRouter()
-    broadcast = _Broadcast(daemon, token)
+    broadcast = _Broadcast(service, token)
 
     @router.get("/api/v1/events", response_class=StreamingResponse)
     async def events(request: Request) -> Response:
@@ -92,11 +92,11 @@ class _Stream(StreamingResponse):
 class _Broadcast:
     """Runs only while there are clients."""
 
-    def __init__(self, daemon: Daemon, token: SharedSecret) -> None:
+    def __init__(self, service: Service, token: SharedSecret) -> None:
         self.clients: set[_Client] = set()
         # Streams never end by themselves, so they must leave connections for other requests.
         self._most_clients = min(_MOST_CLIENTS, connection_limit() // 2)
-        self._daemon = daemon
+        self._service = service
         self._token = token
         self._task: asyncio.Task[None] | None = None
         self._noted: set[str] = set()
@@ -115,7 +115,7 @@ class _Broadcast:
             self._noted.add(name or _LIST)
 
     async def _run(self) -> None:
-        unsubscribe = self._daemon.subscribe(self._note)
+        unsubscribe = self._service.subscribe(self._note)
         pinged_at = rest_until = time.monotonic()
         try:
             while self.clients:
@@ -158,9 +158,9 @@ class _Broadcast:
     def _frames(self, keys: set[str]) -> tuple[dict[str, bytes], float]:
         started, frames = time.thread_time(), {}
         if _LIST in keys:
-            listed = AppList(apps=self._daemon.summaries(), errors=self._daemon.config_errors)
+            listed = AppList(apps=self._service.summaries(), errors=self._service.config_errors)
             frames[_LIST] = _frame("apps", as_json(listed, "apps"))
-        for summary in filter(None, map(self._daemon.summary, keys - {_LIST})):
+        for summary in filter(None, map(self._service.summary, keys - {_LIST})):
             frames[summary.name] = _frame("app", as_json(summary))
         return frames, time.thread_time() - started
 

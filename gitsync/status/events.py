@@ -1,18 +1,19 @@
-"""Tells the log, Events and the other signals about an app: on transitions, and never otherwise."""
+"""Reports an app's changes and transitions to the log, Events, metrics and notifications."""
 
 from __future__ import annotations
 
 import logging
 import threading
 from collections import Counter, deque
-from collections.abc import Callable
 
 from gitsync.config import AppSpec
 from gitsync.model.annotations import PAUSED
 from gitsync.model.report import Change
 from gitsync.model.status import AppSummary, ErrorStatus
 from gitsync.signals.dispatcher import Signals
-from gitsync.store.store import State
+from gitsync.status.builder import StatusBuilder
+from gitsync.store.store import Store
+from gitsync.sync.inbox import Inbox
 
 _MOST_EVENTS_WAITING = 50
 
@@ -20,10 +21,14 @@ log = logging.getLogger(__name__)
 
 
 class EventRecorder:
-    def __init__(self, app: AppSpec, state: State, signals: Signals) -> None:
+    def __init__(
+        self, app: AppSpec, store: Store, signals: Signals, inbox: Inbox, builder: StatusBuilder
+    ) -> None:
+        self._inbox = inbox
+        self._builder = builder
         self._app = app
         self._signals = signals
-        self._state = state
+        self._store = store
         # All that we log here is redacted already, or is names, which masking would only garble.
         self._extra = {"app": app.name, "redacted": True}
         self._counts: Counter[str] = Counter()
@@ -36,12 +41,6 @@ class EventRecorder:
         self._wait = ""
         self._lock = threading.Lock()
 
-    def inherit(self, summary: AppSummary | None) -> None:
-        """What the app's last holder has told already."""
-        with self._lock:
-            self._inherited = summary
-            self._was_degraded = summary is not None and summary.health == "Degraded"
-
     def changed(self, change: Change) -> None:
         log.info("%s", change, extra={**self._extra, "object": str(change.ref), "action": change.verb})
         self._signals.changed(self._app, change)
@@ -52,9 +51,13 @@ class EventRecorder:
             with self._lock:
                 self._counts[change.verb] += 1
 
-    def notice(self, summarise: Callable[[], AppSummary]) -> None:
+    def notice(self) -> None:
+        """Reports what has changed in the status since the last call."""
         with self._lock:
-            summary = summarise()  # in the lock, so that an older one never follows a newer
+            summary = self._builder.summary()  # in the lock, so that an older one never follows a newer
+            if self._inherited is None and (previous := self._inbox.snapshot().previous) and previous.summary:
+                self._inherited = previous.summary  # the last holder has reported that already
+                self._was_degraded = previous.summary.health == "Degraded"
             self._signals.noticed(self._app, summary, self._signalled or self._inherited)
             self._signalled = summary
             for error in summary.errors:
@@ -77,10 +80,10 @@ class EventRecorder:
                 self._tell_health(summary)
 
     def send_events(self) -> None:
-        """One caller at a time."""
+        """Sends the queued Events. One caller at a time."""
         while self._events:
             reason, message, warning = self._events.popleft()
-            self._state.announce(self._app.name, reason, message, warning=warning)
+            self._store.record_event(self._app.name, reason, message, warning=warning)
 
     def _tell_health(self, summary: AppSummary) -> None:
         message = summary.health + (f": {summary.health_message}" if summary.health_message else "")
@@ -106,15 +109,15 @@ class EventRecorder:
         went_well = summary.sync == "Synced"
         log.log(logging.INFO if went_well else logging.WARNING, "%s", message, extra=self._fields(summary))
         old = self._inherited if restarted else None
-        is_old_news = old is not None and (old.sync, old.target) == (summary.sync, summary.target)
-        if self._counts or not is_old_news:
+        was_reported = old is not None and (old.sync, old.target) == (summary.sync, summary.target)
+        if self._counts or not was_reported:
             cause = f": {summary.errors[0]}" if summary.sync == "Failed" and summary.errors else ""
             self._events.append((summary.sync, message + cause, not went_well))
         self._counts.clear()
 
 
 def _outcome(summary: AppSummary) -> tuple[str | None, ...]:
-    """A commit that changes nothing in a synced app is no news."""
+    """Returns what is worth a report when it changes. A commit that leaves a synced app alone is not."""
     return (
         summary.sync,
         None if summary.sync == "Synced" else summary.target,

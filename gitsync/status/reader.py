@@ -1,4 +1,4 @@
-"""An app's status from its record, for a command or a replica that does not hold it."""
+"""Reads an app's status from its record, for a command or a replica that does not hold the app."""
 
 from __future__ import annotations
 
@@ -17,25 +17,24 @@ from gitsync.model.problems import Failure
 from gitsync.model.record import Entry, Inventory, Source
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.status import AppStatus, AppSummary, ErrorStatus, ObjectStatus
-from gitsync.status.holds import hold_status
-from gitsync.status.pod_rows import pod_fields
+from gitsync.status.rows import hold_status, pod_fields
 from gitsync.store.peers import Liveness
 from gitsync.store.record import Record, load_existing
-from gitsync.store.status_part import ReportedStatus, read_posted
-from gitsync.store.store import PART_LABEL, STATUS, State, damaged
+from gitsync.store.status_part import ReportedStatus, parse_status
+from gitsync.store.store import PART_LABEL, STATUS, Store, damaged
 
 _WORKLOAD_GROUPS = ("apps", "batch")
 
 
-def recorded_summaries(state: State) -> list[AppSummary]:
-    parts = state.store.items(CONFIG_MAP, state.namespace, labels=f"{PART_LABEL}={STATUS}")
-    postings, is_live = dict(read_posted(state, body) for body in parts), Liveness(state).is_live
-    found = {name: _summary(posted, is_live) for name, posted in postings.items() if posted.summary}
-    for name in set(state.apps()) - found.keys():
+def recorded_summaries(store: Store) -> list[AppSummary]:
+    parts = store.cluster.items(CONFIG_MAP, store.namespace, labels=f"{PART_LABEL}={STATUS}")
+    statuses, is_live = dict(parse_status(store, body) for body in parts), Liveness(store).is_live
+    found = {name: _summary(reported, is_live) for name, reported in statuses.items() if reported.summary}
+    for name in set(store.apps()) - found.keys():
         try:
-            holder = postings.get(name, ReportedStatus()).holder
-            found[name] = recorded_summary(state, name) or _with_holder(
-                _unreported(name, Record(state, name).load()), holder, is_live
+            holder = statuses.get(name, ReportedStatus()).holder
+            found[name] = recorded_summary(store, name) or _with_holder(
+                _unreported(name, Record(store, name).load()), holder, is_live
             )
         except Unreachable:
             raise
@@ -45,42 +44,44 @@ def recorded_summaries(state: State) -> list[AppSummary]:
     return [found[name] for name in sorted(found)]
 
 
-def recorded_summary(state: State, name: str) -> AppSummary | None:
-    part = state.read(name, STATUS)
-    posted = ReportedStatus.of(state, name, part.content if part else {})
-    return _summary(posted, Liveness(state).is_live) if posted.summary else None
+def recorded_summary(store: Store, name: str) -> AppSummary | None:
+    part = store.read(name, STATUS)
+    reported = ReportedStatus.of(store, name, part.content if part else {})
+    return _summary(reported, Liveness(store).is_live) if reported.summary else None
 
 
-def recorded_status(state: State, name: str, is_live: Callable[[str], bool] | None = None) -> AppStatus:
-    """The record lists only the objects that are not plainly well. Pods are read from the cluster."""
-    part = state.read(name, STATUS)
+def recorded_status(
+    store: Store, target: Cluster, name: str, is_live: Callable[[str], bool] | None = None
+) -> AppStatus:
+    """Reads the whole status. The record has the inventory and the exceptions, and `target` has the Pods."""
+    part = store.read(name, STATUS)
     content = part.content if part else {}
-    posted = ReportedStatus.of(state, name, content)
-    inventory = Record(state, name).load() if posted.summary else load_existing(state, name).inventory
-    reported = posted.summary or _unreported(name, inventory)
-    summary = _with_holder(reported, posted.holder, is_live or Liveness(state).is_live)
+    reported = ReportedStatus.of(store, name, content)
+    inventory = Record(store, name).load() if reported.summary else load_existing(store, name).inventory
+    stored = reported.summary or _unreported(name, inventory)
+    summary = _with_holder(stored, reported.holder, is_live or Liveness(store).is_live)
     lists = {key: content.get(key, []) for key in ("objects", "kept", "oldCopies", "skipped")}
     try:
         status = AppStatus.model_validate(dict(summary) | lists)
     except ValidationError:
-        raise damaged(state.ref(name, STATUS)) from None
-    is_whole = posted.summary is not None and not content.get("moreObjects")
+        raise damaged(store.ref(name, STATUS)) from None
+    is_whole = reported.summary is not None and not content.get("moreObjects")
     rows = {
         ref: _plain_row(ref, entry, summary, is_whole=is_whole)
         for ref, entry in sorted(inventory.entries.items())
         if not entry.left_at and (entry.hashed_name or not entry.collected)
     }
     rows |= {Ref(row.group, row.kind, row.namespace, row.name): row for row in status.objects}
-    pods = _pods_of(state.cluster, rows)
+    pods = _pods_of(target, rows)
     objects = [_with_pods(row, pods[ref]) if ref in pods else row for ref, row in rows.items()]
     return status.model_copy(
-        update={"objects": objects, "held": hold_status(inventory, name, state.namespace)}
+        update={"objects": objects, "held": hold_status(inventory, name, store.namespace)}
     )
 
 
-def _summary(posted: ReportedStatus, is_live: Callable[[str], bool]) -> AppSummary:
-    assert posted.summary is not None
-    return _with_holder(posted.summary, posted.holder, is_live)
+def _summary(reported: ReportedStatus, is_live: Callable[[str], bool]) -> AppSummary:
+    assert reported.summary is not None
+    return _with_holder(reported.summary, reported.holder, is_live)
 
 
 def _with_holder(summary: AppSummary, holder: str | None, is_live: Callable[[str], bool]) -> AppSummary:

@@ -1,23 +1,30 @@
-"""The rows of an app's status. Pure but for the clock."""
+"""Builds the rows of an app's status: commits, objects, Pods, old copies and holds."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from gitsync.apply.hashing.names import stem_of
+from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
 from gitsync.gc.collector import OldCopy
+from gitsync.health.fields import text
+from gitsync.health.pods import MOUNTS, declared_images, running_images
+from gitsync.health.rules import assess_pod
 from gitsync.model.desired import Desired
 from gitsync.model.durations import format_duration
 from gitsync.model.field_paths import format_path
 from gitsync.model.files import Commit
-from gitsync.model.health import Verdict
-from gitsync.model.objects import Ref
+from gitsync.model.health import Verdict, severity
+from gitsync.model.objects import Json, Ref
+from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Note
-from gitsync.model.status import CommitStatus, ObjectStatus, OldCopyStatus
+from gitsync.model.status import CommitStatus, HoldStatus, ObjectStatus, OldCopyStatus, PodStatus
 
 _MOST_USERS_NAMED = 10
+_MOST_PODS = 50
 
 
 def commit_status(commit: Commit | None) -> CommitStatus | None:
@@ -63,3 +70,33 @@ def old_copy_status(ref: Ref, copy: OldCopy) -> OldCopyStatus:
     return OldCopyStatus(
         object=str(ref), copy_of=stem_of(ref).name, kept_by=users, unused_since=since, message=message
     )
+
+
+def pod_fields(pods: Sequence[Json], namespace: str, missing: Collection[Ref] = ()) -> dict[str, Any]:
+    """Returns the fields `running` and `pods`, from trimmed Pods."""
+    judged = [(assess_pod(pod, namespace, missing), text(pod, "metadata", "name"), pod) for pod in pods]
+    judged.sort(key=lambda each: (-severity(each[0].health), each[1]))
+    return {
+        "running": {printable(image): count for image, count in running_images(pods).items()},
+        "pods": [
+            PodStatus(
+                name=printable(name),
+                health=verdict.health,
+                message=REDACTOR.text(verdict.reason) or None,
+                images=[printable(image) for image in dict.fromkeys(declared_images(pod["spec"]).values())],
+                uses=[printable(str(kind.ref(namespace, config))) for kind, config in pod.get(MOUNTS, ())],
+            )
+            for verdict, name, pod in judged[:_MOST_PODS]
+        ],
+    }
+
+
+def hold_status(inventory: Inventory, app: str, state_namespace: str) -> HoldStatus | None:
+    if (waits := inventory.awaiting_approval()) is None:
+        return None
+    hold, lines = waits
+    command = f"gitsync approve {app} --id {hold.id}"
+    if state_namespace != DEFAULT_STATE_NAMESPACE:
+        command += f" --state-namespace {state_namespace}"
+    objects = [printable(line) for line in lines]
+    return HoldStatus(id=hold.id, reason=printable(hold.reason), objects=objects, command=command)

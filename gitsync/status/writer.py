@@ -1,82 +1,99 @@
-"""Keeps an app's status in its record, for other replicas, the commands, and the next holder."""
+"""Writes an app's status to its record, for other replicas, the commands, and the next holder."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from functools import partial
 
-from gitsync.model.objects import Json, Ref
-from gitsync.model.status import AppStatus, AppSummary, Part
-from gitsync.store.status_part import HOLDER, ReportedStatus, report
-from gitsync.store.store import STATUS, State
-from gitsync.store.store import Part as Stored
-from gitsync.sync.outcome import Memory
+from gitsync.model.objects import Json
+from gitsync.model.problems import Failure
+from gitsync.model.status import AppStatus, Part
+from gitsync.sources.lineage import LINEAGE_LENGTH
+from gitsync.sources.repository import Repository
+from gitsync.status.builder import StatusBuilder
+from gitsync.store.status_part import HOLDER, write_status
+from gitsync.store.store import RecordPart, Store
+from gitsync.sync.state import AppState
 
 _MOST_ERRORS = 20
-MOST_ITEMS = 100
+_MOST_ITEMS = 100
 _MOST_COPIES = 1000
 _LONGEST_TEXT = 1000
 
 
 class StatusWriter:
-    def __init__(self, app: str, state: State, identity: str) -> None:
-        self.inherited: AppSummary | None = None  # what the last holder reported
+    """Writes only when the status has changed. One thread at a time, except for `distrust`."""
+
+    def __init__(
+        self, app: str, store: Store, identity: str, builder: StatusBuilder, repository: Repository
+    ) -> None:
         self._app = app
-        self._state = state
+        self._store = store
         self._identity = identity
-        self._posted: Stored | None = None
-        self._is_doubted = False
+        self._builder = builder
+        self._repository = repository
+        self._lineage: list[str] | None = None
+        self._written: RecordPart | None = None
+        self._is_trusted = True
+        self._checks: int | None = None
 
-    def restore(self, memory: Memory) -> list[str]:
-        """Brings back what an earlier process knew, and returns the applied commit's lineage."""
-        part = self._state.read(self._app, STATUS)
-        content = part.content if part else {}
-        self._posted = part if content.get(HOLDER) == self._identity else None
-        self.inherited = ReportedStatus.of(self._state, self._app, content).summary
-        memory.unused_since = {Ref(*identity): since for *identity, since in content.get("unusedSince", ())}
-        memory.job_endings |= failed_jobs(content)
-        return list(content.get("lineage", ()))
+    def distrust(self) -> None:
+        """Makes the next write read the part first, in case someone has changed or deleted it."""
+        self._is_trusted = False
 
-    def doubt(self) -> None:
-        """Someone else may have overwritten or deleted the status part."""
-        self._is_doubted = True
+    def trace_lineage(self, state: AppState) -> None:
+        """Finds the applied commit's ancestors, so that `wait` accepts a commit that no poll ever saw."""
+        revision, known = state.inventory.revision, self._known_lineage(state)
+        if revision and known[:1] != [revision]:
+            try:
+                self._lineage = self._repository.lineage(revision, known, LINEAGE_LENGTH)
+            except Failure:
+                self._lineage = [revision]
+        self._repository.tidy()
 
-    def publish(self, exceptions: AppStatus, lineage: Sequence[str], memory: Memory) -> None:
-        """One caller at a time. Raises Failure, and then writes what is due on the next call."""
-        failed = [[*job, uid, why] for job, (uid, why) in sorted(memory.job_endings.items()) if why]
-        unused = sorted(memory.unused_since.items())[:_MOST_COPIES]
-        content = as_posted(exceptions) | {
+    def write(self, state: AppState) -> None:
+        """Writes the status. After a Failure, the next call writes whatever is due."""
+        assert state.previous is not None
+        failed = [[*job, *result] for job, result in sorted(state.job_results.items()) if result.failure]
+        content = as_stored(self._builder.exceptions(state, _MOST_ITEMS + 1)) | {
             HOLDER: self._identity,
-            "lineage": list(lineage),
+            "lineage": self._known_lineage(state),
             "failedJobs": failed[:_MOST_ERRORS],
-            "unusedSince": [[*ref, since] for ref, since in unused],
+            "unusedSince": [
+                [*ref, since] for ref, since in sorted(state.unused_since.items())[:_MOST_COPIES]
+            ],
         }
-        # A write that fails may still have landed, and another holder's part is no base for the next.
-        known, self._posted, self._is_doubted = None if self._is_doubted else self._posted, None, False
-        part = report(self._state, self._app, self._identity, lambda old: _dated(content, old), known)
-        self._posted = part if part.content.get(HOLDER) == self._identity else None
+        known = state.previous.part if self._checks is None else self._written
+        # Another holder's part is no base for a write, and each periodic check reads ours again.
+        is_ours = known and known.content.get(HOLDER) == self._identity
+        known = known if is_ours and self._is_trusted and state.checks == (self._checks or 0) else None
+        self._written, self._is_trusted, self._checks = (
+            None,
+            True,
+            state.checks,
+        )  # a failed write may still land
+        self._written = write_status(self._store, self._app, self._identity, partial(_dated, content), known)
+
+    def _known_lineage(self, state: AppState) -> list[str]:
+        return self._lineage or (state.previous.lineage if state.previous else [])
 
 
-def failed_jobs(content: Json) -> dict[Ref, tuple[str, str]]:
-    """From a status part: each failed Job's uid, and why it failed."""
-    return {Ref(*job): (uid, why) for *job, uid, why in content.get("failedJobs", ())}
-
-
-def as_posted(exceptions: AppStatus) -> Json:
-    """Bounded, so that it always fits a ConfigMap."""
+def as_stored(exceptions: AppStatus) -> Json:
+    """Returns the status part's content, cut so that it always fits a ConfigMap."""
     lists = {"errors", "objects", "kept", "old_copies", "skipped"}
     content = exceptions.model_dump(
         mode="json", exclude={*lists, "polled_at", "recorded_at", "replica_unknown"}
     )
     if content["held"]:
-        del content["held"]["objects"][MOST_ITEMS:]
+        del content["held"]["objects"][_MOST_ITEMS:]
     return _clipped(content) | {
         "errors": _rows(exceptions.errors[:_MOST_ERRORS]),
-        "objects": _rows(exceptions.objects[:MOST_ITEMS], defaults=False),
-        "moreObjects": len(exceptions.objects) > MOST_ITEMS,
-        "kept": _rows(exceptions.kept[:MOST_ITEMS]),
-        "oldCopies": _rows(exceptions.old_copies[:MOST_ITEMS]),
-        "skipped": _rows(exceptions.skipped[:MOST_ITEMS]),
+        "objects": _rows(exceptions.objects[:_MOST_ITEMS], defaults=False),
+        "moreObjects": len(exceptions.objects) > _MOST_ITEMS,
+        "kept": _rows(exceptions.kept[:_MOST_ITEMS]),
+        "oldCopies": _rows(exceptions.old_copies[:_MOST_ITEMS]),
+        "skipped": _rows(exceptions.skipped[:_MOST_ITEMS]),
     }
 
 

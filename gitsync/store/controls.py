@@ -9,43 +9,44 @@ from contextlib import suppress
 from pydantic import ValidationError
 
 from gitsync.cluster.watch import Watch
+from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.controls import Controls
 from gitsync.model.kinds import CONFIG_MAP
 from gitsync.model.objects import Json
-from gitsync.store.store import CONTROLS, PART_LABEL, RECORD_LABEL, State, damaged
+from gitsync.store.store import CONTROLS, PART_LABEL, Store, damaged
 
 
-def read_controls(state: State, app: str) -> Controls:
-    part = state.read(app, CONTROLS)
-    return _parsed(state, app, part.content if part else {})
+def read_controls(store: Store, app: str) -> Controls:
+    part = store.read(app, CONTROLS)
+    return _parsed(store, app, part.content if part else {})
 
 
-def change_controls(state: State, app: str, edit: Callable[[Controls], Json]) -> None:
-    """`edit` returns the fields to set, given the controls as they are now."""
+def change_controls(store: Store, app: str, edit: Callable[[Controls], Json]) -> Controls:
+    """Changes the controls, and returns the new ones. `edit` is given them, and returns the fields to set."""
 
     def edited(content: Json) -> Json:
-        controls = _parsed(state, app, content)
+        controls = _parsed(store, app, content)
         return controls.model_copy(update=edit(controls)).model_dump(exclude_defaults=True)
 
-    state.change(app, CONTROLS, edited)
+    return _parsed(store, app, store.change(app, CONTROLS, edited).content)
 
 
-def _parsed(state: State, app: str, content: Json) -> Controls:
+def _parsed(store: Store, app: str, content: Json) -> Controls:
     try:
         return Controls.model_validate(content)
     except ValidationError:
-        raise damaged(state.ref(app, CONTROLS)) from None
+        raise damaged(store.ref(app, CONTROLS)) from None
 
 
 class ControlsWatch:
-    """Tells of every change to any app's controls, so that they take effect whatever the interval is."""
+    """Reports every change to any app's controls, so that it takes effect without waiting for a poll."""
 
-    def __init__(self, state: State, timeout: float, on_change: Callable[[str, Controls], None]) -> None:
+    def __init__(self, store: Store, timeout: float, on_change: Callable[[str, Controls], None]) -> None:
         self._on_change = on_change
         self._known: set[str] = set()
         labels = f"{PART_LABEL}={CONTROLS}"
         self._watch = Watch(
-            state.store, CONFIG_MAP, self, timeout=timeout, namespace=state.namespace, labels=labels
+            store.cluster, CONFIG_MAP, self, timeout=timeout, namespace=store.namespace, labels=labels
         )
 
     def stop(self) -> None:

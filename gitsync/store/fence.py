@@ -1,41 +1,46 @@
-"""In whose name an app is run, and so what may be written for it."""
+"""The write fence: every write for an app passes it, so that only the app's holder changes the cluster."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import Protocol
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 
 from gitsync.cluster.errors import Unreachable, webhook_is_down
 from gitsync.model.problems import Problem
+from gitsync.store.lease import Lease
 
 _ADMISSION_API = "/apis/admissionregistration.k8s.io/"
 
 
-class Tenure(Protocol):
-    identity: str
+@dataclass(frozen=True)
+class WriteFence:
+    """Allows writes while the Lease is valid.
+
+    There is one exception. A webhook that is down can refuse the Lease too, and a commit must still be able
+    to fix that webhook. So admission objects may be written then. That is safe, because the webhook stops
+    every replica alike, and those that fix it at the same time write the same.
+    """
+
+    lease: Lease | None
+    obstacle: str = field(default="", compare=False)  # why there is no Lease
+
+    @classmethod
+    def for_recovery(cls, problem: Problem) -> WriteFence | None:
+        """Returns a fence with no Lease, if a dead webhook is the reason why an app cannot be held."""
+        return cls(None, problem.message) if webhook_is_down(problem.message) else None
+
+    @property
+    def identity(self) -> str:
+        return self.lease.identity if self.lease else ""
 
     def writing(self, path: str) -> AbstractContextManager[None]:
-        """Surrounds the sending of a write. Raises Failure where there must be none."""
+        """Surrounds one write. Raises Failure if it is not allowed."""
 
+        def is_exempt(obstacle: str) -> bool:
+            return path.startswith(_ADMISSION_API) and webhook_is_down(obstacle)
 
-def may_mend(path: str, obstacle: str) -> bool:
-    """A dead webhook can refuse Leases and records too, and a commit must still be able to mend it.
-
-    It stops every replica alike, and those that mend it at once write the same.
-    """
-    return webhook_is_down(obstacle) and path.startswith(_ADMISSION_API)
-
-
-class Mender:
-    """For an app that a dead webhook keeps us from holding."""
-
-    def __init__(self, obstacle: str = "") -> None:
-        self.identity = ""
-        self.obstacle = obstacle
-
-    @contextmanager
-    def writing(self, path: str) -> Iterator[None]:
-        if not may_mend(path, self.obstacle):
+        if self.lease:
+            return self.lease.writing(is_exempt)
+        if not is_exempt(self.obstacle):
             raise Unreachable(Problem(f"the app cannot be held: {self.obstacle}", transient=True))
-        yield
+        return nullcontext()

@@ -2,24 +2,26 @@
 
 from __future__ import annotations
 
-from pydantic import ValidationError
+from pydantic import Field, ValidationError
 
 from gitsync.model.history import History, RolloutAnalysis
-from gitsync.store.store import HISTORY, State, damaged
+from gitsync.store.store import HISTORY, Store, damaged
 
 
 class StoredHistory(History):
-    trial: RolloutAnalysis | None = None
+    analysis: RolloutAnalysis | None = Field(default=None, alias="trial")
 
 
-def read_history(state: State, app: str) -> StoredHistory:
-    part = state.read(app, HISTORY)
+def read_history(store: Store, app: str) -> StoredHistory:
+    part = store.read(app, HISTORY)
     try:
-        return StoredHistory.model_validate(part.content) if part else StoredHistory(history=[])
+        stored = StoredHistory.model_validate(part.content) if part else StoredHistory(history=[])
     except ValidationError:
-        raise damaged(state.ref(app, HISTORY)) from None
+        raise damaged(store.ref(app, HISTORY)) from None
+    # Format 1 has no release IDs, and its writer drops them.
+    return stored.model_copy(update={"history": [entry.with_id() for entry in stored.history]})
 
 
-def write_history(state: State, app: str, stored: StoredHistory) -> None:
+def write_history(store: Store, app: str, stored: StoredHistory) -> None:
     content = stored.model_dump(mode="json", exclude_defaults=True)
-    state.change(app, HISTORY, lambda old: content)
+    store.change(app, HISTORY, lambda old: content)

@@ -1,4 +1,4 @@
-"""Holds an app for one command, as a daemon would."""
+"""Holds an app for the length of one command, as a daemon would."""
 
 from __future__ import annotations
 
@@ -8,44 +8,45 @@ from contextlib import contextmanager, suppress
 
 from gitsync.model.objects import dig
 from gitsync.model.problems import Failure, Problem
+from gitsync.store.fence import WriteFence
 from gitsync.store.lease import DAEMON, HOLDER_LABEL, ONE_SYNC, Lease
 from gitsync.store.peers import Peer, look_up_peer
-from gitsync.store.status_part import claim, let_go
-from gitsync.store.store import INVENTORY, State
+from gitsync.store.status_part import claim, release_claim
+from gitsync.store.store import INVENTORY, Store
 
 _SECONDS_FOR_WRITES_TO_END = 5.0
 
 
 @contextmanager
 def holding(
-    state: State, app: str, duration: float, timeout: float, on_wait: Callable[[str], None]
-) -> Iterator[Lease]:
-    """Raises Failure where a live daemon holds it. Waits for a dead one, and for another command."""
-    lease = Lease(state, duration, ONE_SYNC)
+    store: Store, app: str, duration: float, timeout: float, on_wait: Callable[[str], None]
+) -> Iterator[WriteFence]:
+    """Takes the app. It waits for another command or a dead daemon, and fails if a live daemon has it."""
+    lease = Lease(store, duration, ONE_SYNC)
     try:
-        _take(state, app, lease, time.monotonic() + timeout, on_wait)
+        _take(store, app, lease, time.monotonic() + timeout, on_wait)
         try:
-            yield lease
+            yield WriteFence(lease)
         finally:
             with suppress(Failure):
-                if not state.read(app, INVENTORY):  # otherwise the end of the Lease is enough
-                    let_go(state, app, lease.identity)
+                if not store.read(app, INVENTORY):  # otherwise the end of the Lease is enough
+                    release_claim(store, app, lease.identity)
     finally:
         lease.release(_SECONDS_FOR_WRITES_TO_END)
 
 
-def _take(state: State, app: str, lease: Lease, deadline: float, on_wait: Callable[[str], None]) -> None:
+def _take(store: Store, app: str, lease: Lease, deadline: float, on_wait: Callable[[str], None]) -> None:
     first_seen: dict[str, Peer] = {}
     renewing: dict[str, Peer] = {}
 
     def is_live(identity: str) -> bool:
-        if (peer := look_up_peer(state, identity)) is None:
+        if (peer := look_up_peer(store, identity)) is None:
             return False
         if (known := first_seen.setdefault(identity, peer)).version != peer.version:
             known = first_seen[identity] = renewing[identity] = peer
-        return known.lapses_in(lease) > 0 or not known.end(state)
+        return known.lapses_in(lease) > 0 or not known.end(store)
 
-    while (holder := claim(state, app, lease.identity, is_live)[0]) != lease.identity:
+    while (holder := claim(store, app, lease.identity, is_live)[0]) != lease.identity:
         if peer := renewing.get(holder):
             if dig(peer.lease, "metadata", "labels", HOLDER_LABEL) == DAEMON:
                 fix = (
@@ -57,4 +58,4 @@ def _take(state: State, app: str, lease: Lease, deadline: float, on_wait: Callab
                     Problem(f"another command, {holder}, holds {app}", "try again once it has ended")
                 )
         on_wait(f"{app} is held by {holder}; waiting to see whether that ends")
-        state.cluster.interrupt.sleep(0.2)
+        store.cluster.interrupt.sleep(0.2)

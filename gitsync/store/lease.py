@@ -1,4 +1,4 @@
-"""A process's one Lease. Apps are held in its name, and written only while it surely stands."""
+"""The Lease of one process. It holds apps in this Lease's name, and writes only while that is valid."""
 
 from __future__ import annotations
 
@@ -13,33 +13,31 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
 from gitsync.cluster.errors import ApiError, Unreachable
-from gitsync.model.annotations import PREFIX
+from gitsync.model.annotations import PREFIX, STATE_PREFIX
 from gitsync.model.kinds import LEASE
 from gitsync.model.objects import Json, Ref, dicts, dig
 from gitsync.model.problems import Failure, Problem
 from gitsync.runtime.cancellation import backoff
-from gitsync.store.fence import may_mend
-from gitsync.store.store import State
+from gitsync.store.store import Store
 
 HOLDER_LABEL = f"{PREFIX}holder"
 DAEMON, ONE_SYNC = "daemon", "sync"
-_NAME_PREFIX = "gitsync."
 _RENEWALS = 3  # in one duration
 _SHARE_TRUSTED = 0.8  # the rest of the duration is for writes that are under way to land
 _SECONDS_TO_AWAIT_RENEWAL = 2.0
 
 
 def clock() -> float:
-    """Counts the time that the machine was suspended too, where it can."""
+    """A monotonic clock that also counts the time while the machine is suspended, where it can."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 
-def lease_ref(state: State, identity: str) -> Ref:
-    return LEASE.ref(state.namespace, _NAME_PREFIX + identity)
+def lease_ref(store: Store, identity: str) -> Ref:
+    return LEASE.ref(store.namespace, STATE_PREFIX + identity)
 
 
 def identity_of(lease: Json) -> str:
-    return str(lease["metadata"]["name"]).removeprefix(_NAME_PREFIX)
+    return str(lease["metadata"]["name"]).removeprefix(STATE_PREFIX)
 
 
 def stamped_at(lease: Json) -> float:
@@ -57,14 +55,14 @@ def duration_of(lease: Json) -> float:
 
 
 class Lease:
-    """Others take its apps only after they have deleted it, so a renewal that works proves that none has.
+    """Creates a Lease and keeps renewing it. Once it is lost, the process needs a new one.
 
-    Once lost it stays lost, and the process needs a new one with another name.
+    Other processes delete it before they take its apps, so a successful renewal proves that none has.
     """
 
     def __init__(
         self,
-        state: State,
+        store: Store,
         duration: float,
         role: str,
         annotations: dict[str, str] | None = None,
@@ -74,8 +72,8 @@ class Lease:
         host = re.sub(r"[^a-z0-9]+", "-", socket.gethostname().lower())[:63].strip("-")
         self.identity = f"{host or 'gitsync'}-{secrets.token_hex(3)}"
         self.is_lost = False
-        self._state = state
-        self._ref = lease_ref(state, self.identity)
+        self._store = store
+        self._ref = lease_ref(store, self.identity)
         self._duration = duration
         self._annotations = annotations or {}
         self._on_lost = on_lost
@@ -91,17 +89,17 @@ class Lease:
             "renewTime": _now(),
         }
         body = {"apiVersion": f"{LEASE.group}/v1", "kind": LEASE.kind, "metadata": metadata, "spec": spec}
-        reply = state.create(self._ref, body)
+        reply = store.create(self._ref, body)
         self._uid = reply["metadata"]["uid"]
         self._renewed(started, reply)
         threading.Thread(target=self._keep_renewing, name="lease", daemon=True).start()
 
     def age_of(self, other: Json) -> float:
-        """The least that another Lease's age can be. It trusts no clock but the API server's."""
+        """Returns a lower bound for another Lease's age, by the API server's clock."""
         return max(0.0, clock() + self._server_ahead - stamped_at(other) - 1)
 
     def annotate(self, key: str, value: str) -> None:
-        """Others see it with a renewal that is sent at once."""
+        """Sets an annotation, and renews the Lease at once so that other replicas see it."""
         if self._annotations.get(key) != value:
             self._annotations = self._annotations | {key: value}
             self._due.set()
@@ -112,10 +110,11 @@ class Lease:
         return None if self._is_trusted() else f"our Lease is not renewed: {self._obstacle}".rstrip(": ")
 
     @contextmanager
-    def writing(self, path: str) -> Iterator[None]:
+    def writing(self, is_exempt: Callable[[str], bool]) -> Iterator[None]:
+        """Surrounds a write, or refuses it. `is_exempt` is asked with the cause of a failed renewal."""
         with self._changed:
             self._changed.wait_for(lambda: self.is_lost or self._is_trusted(), _SECONDS_TO_AWAIT_RENEWAL)
-            if (cause := self.why_untrusted()) and (self.is_lost or not may_mend(path, self._obstacle)):
+            if (cause := self.why_untrusted()) and (self.is_lost or not is_exempt(self._obstacle)):
                 raise Unreachable(Problem(f"nothing is written, since {cause}", transient=True))
             self._writes += 1
         try:
@@ -130,7 +129,7 @@ class Lease:
             self._on_lost()
 
     def release(self, timeout: float) -> None:
-        """Frees all its apps at once. It is left to lapse if a write is still under way after `timeout`."""
+        """Frees all its apps at once. It is left to expire if a write is still under way after `timeout`."""
         deadline = time.monotonic() + timeout
         self._close()
         with self._changed:
@@ -177,7 +176,7 @@ class Lease:
                     self.lose()
 
     def _send(self, method: str, body: Json, timeout: float) -> Json:
-        cluster = self._state.store
+        cluster = self._store.cluster
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
         path = cluster.path(LEASE, self._ref.namespace, self._ref.name)
         reply: Json = cluster.connection.send(

@@ -12,7 +12,7 @@ from gitsync.cluster.watch import Watch
 from gitsync.model.kinds import LEASE
 from gitsync.model.objects import Json, dig
 from gitsync.store.lease import HOLDER_LABEL, Lease, clock, duration_of, identity_of, lease_ref, stamped_at
-from gitsync.store.store import State
+from gitsync.store.store import Store
 
 
 class Peer(NamedTuple):
@@ -29,11 +29,11 @@ class Peer(NamedTuple):
     def lapses_in(self, own: Lease) -> float:
         return duration_of(self.lease) - max(clock() - self.seen_at, own.age_of(self.lease))
 
-    def end(self, state: State) -> bool:
+    def end(self, store: Store) -> bool:
         """Deletes it, unless it has been renewed since we saw it."""
         try:
-            state.store.delete(
-                lease_ref(state, identity_of(self.lease)), self.lease["metadata"]["uid"], self.version
+            store.cluster.delete(
+                lease_ref(store, identity_of(self.lease)), self.lease["metadata"]["uid"], self.version
             )
         except ApiError as error:
             if error.status != 409:
@@ -42,21 +42,21 @@ class Peer(NamedTuple):
         return True
 
 
-def look_up_peer(state: State, identity: str) -> Peer | None:
-    lease = state.store.get(lease_ref(state, identity))
+def look_up_peer(store: Store, identity: str) -> Peer | None:
+    lease = store.cluster.get(lease_ref(store, identity))
     return Peer(lease, clock()) if lease else None
 
 
 class Liveness:
     """Which holders are live, for a command that only reads. It lists the Leases once, when first asked."""
 
-    def __init__(self, state: State) -> None:
-        self._state = state
+    def __init__(self, store: Store) -> None:
+        self._store = store
 
     def is_live(self, identity: str) -> bool:
         """Raises ApiError where that cannot be told."""
         if self._listed is None:
-            lease = self._state.store.get(lease_ref(self._state, identity))
+            lease = self._store.cluster.get(lease_ref(self._store, identity))
         else:
             lease = self._listed.get(identity)
         return lease is not None and self._now <= stamped_at(lease) + 1 + duration_of(lease)
@@ -65,7 +65,7 @@ class Liveness:
     def _listed(self) -> dict[str, Json] | None:
         """None where they cannot be listed. A single one may still be readable."""
         try:
-            leases = self._state.store.items(LEASE, self._state.namespace, labels=HOLDER_LABEL)
+            leases = self._store.cluster.items(LEASE, self._store.namespace, labels=HOLDER_LABEL)
             return {identity_of(lease): lease for lease in leases}
         except ApiError:
             return None
@@ -73,13 +73,13 @@ class Liveness:
     @cached_property
     def _now(self) -> float:
         """By the clock that stamped the Leases, since ours may be wrong."""
-        return self._state.store.connection.server_time()
+        return self._store.cluster.connection.server_time()
 
 
-def may_be_live(state: State, identity: str | None) -> bool:
+def may_be_live(store: Store, identity: str | None) -> bool:
     """For a command that acts on the answer: a holder whose Lease cannot be read counts as live."""
     try:
-        return identity is not None and Liveness(state).is_live(identity)
+        return identity is not None and Liveness(store).is_live(identity)
     except ApiError:
         return True
 
@@ -88,16 +88,16 @@ class Peers:
     """Our own Lease is among them."""
 
     def __init__(
-        self, state: State, timeout: float, on_change: Callable[[Peer | None, Peer | None], None]
+        self, store: Store, timeout: float, on_change: Callable[[Peer | None, Peer | None], None]
     ) -> None:
         """`on_change` gets a peer as it was and as it is, or neither after a list."""
         self.by_identity: dict[str, Peer] = {}  # replaced rather than changed
         self.is_listed = False
         self.fault: str | None = None
-        self._state = state
+        self._store = store
         self._on_change = on_change
         self._watch = Watch(
-            state.store, LEASE, self, timeout=timeout, namespace=state.namespace, labels=HOLDER_LABEL
+            store.cluster, LEASE, self, timeout=timeout, namespace=store.namespace, labels=HOLDER_LABEL
         )
 
     def end_lapsed(self, own: Lease) -> float:
@@ -108,7 +108,7 @@ class Peers:
                 continue
             if (left := peer.lapses_in(own)) > 0:
                 soonest = min(soonest, left)
-            elif not peer.end(self._state):  # so our watch has fallen silent
+            elif not peer.end(self._store):  # so our watch has fallen silent
                 self._watch.list_again()
         return soonest
 

@@ -1,4 +1,4 @@
-"""An app's inventory in the cluster: chunks that never change, and a head with the latest changes."""
+"""Stores an app's inventory as chunks that never change, and a head with the latest changes."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from gitsync.cluster.errors import ApiError, webhook_is_down
+from gitsync.cluster.errors import ApiError
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry, Inventory
+from gitsync.store.definitions import definitions_ref
 from gitsync.store.record_format import (
     chunk_count,
     chunk_of,
@@ -21,24 +22,24 @@ from gitsync.store.record_format import (
     encode_entries,
     encode_head,
 )
-from gitsync.store.store import INVENTORY, Part, State, damaged
+from gitsync.store.store import INVENTORY, RecordPart, Store, damaged
 
 _CHUNK = "chunk"
 _MOST_RECENT = 100
 
 
 class Record:
-    """Not for concurrent use. The head's resourceVersion keeps one process from undoing another."""
+    """One app's inventory, for one thread. The head's resourceVersion stops conflicting writes."""
 
-    def __init__(self, state: State, app: str) -> None:
-        self.state = state
+    def __init__(self, store: Store, app: str) -> None:
+        self.store = store
         self.app = app
         self.inventory = Inventory()
         self.created_at = ""  # of the head, where it was read and not made by this process
         self._version: str | None = None  # None until it is read; empty where there is no record
         self._chunks: list[str] = []
         self._recent: set[Ref] = set()  # those for which the head overrides the chunks
-        self._unconfirmed: Mapping[Ref, Entry] = {}
+        self._unconfirmed: dict[Ref, Entry] = {}
         self._is_doubted = True
 
     @property
@@ -50,59 +51,62 @@ class Record:
         return bool(self._version)
 
     def load(self, *, trust: bool = False) -> Inventory:
-        """One request, unless someone else changed the record.
+        """Reads the inventory. That takes one request, unless another process has changed it.
 
-        With `trust` it is none, unless a write has failed. The next write would still notice such a change.
+        With `trust` it takes none, unless a write has failed. The next write still detects a change.
         """
         if trust and self.exists and not self._is_doubted:
             return self.inventory
         self._is_doubted = True
-        head = self.state.read(self.app, INVENTORY)
+        head = self.store.read(self.app, INVENTORY)
         while head is not None and head.resource_version != self._version:
             if self._decode(head):
                 break
             # A chunk is missing: either a writer swapped the head since, or it is lost.
-            version, head = head.resource_version, self.state.read(self.app, INVENTORY)
+            version, head = head.resource_version, self.store.read(self.app, INVENTORY)
             if head is not None and head.resource_version == version:
-                raise damaged(self.state.ref(self.app, INVENTORY))
+                raise damaged(self.store.ref(self.app, INVENTORY))
         if head is None:
             self.inventory, self._version, self._chunks = Inventory(), "", []
         entries = self.inventory.entries
-        due = {ref: e for ref, e in self._unconfirmed.items() if ref in entries and not entries[ref].digest}
-        try:
-            self.confirm(due)
-        except Failure as failure:
-            if not webhook_is_down(str(failure)):
-                raise
-            # The sync must get as far as mending that webhook. Its next write stores these too.
-            self.assume(entries=_overlaid(entries, due))
-            self._recent |= due.keys()
+        self._unconfirmed = {
+            ref: entry
+            for ref, entry in self._unconfirmed.items()
+            if ref in entries and (entries[ref] is entry or not entries[ref].digest)
+        }
+        if self._unconfirmed:
+            self.assume(entries=_overlaid(entries, self._unconfirmed))
         self._is_doubted = False
         return self.inventory
 
     def confirm(self, written: Mapping[Ref, Entry]) -> None:
-        """If this fails, the next `load` does it: a Job that its TTL removes leaves no other trace."""
-        self._unconfirmed = written
+        """Records objects that were written. If that fails, they are stored with the next update.
+
+        They must not be lost, because a Job that its TTL removes leaves no other trace.
+        """
+        self._unconfirmed |= written
         self.update(written)
         self._unconfirmed = {}
 
     def assume(self, **head: Any) -> None:
-        """Sets what is not worth a write of its own, to be stored with the next."""
+        """Changes the inventory in memory only. The change is stored with the next write."""
         self.inventory = replace(self.inventory, **head)
 
     def create(self) -> None:
         if not self.exists:
-            self._store(self.inventory, set())
+            self._write(self.inventory, set())
 
     def update(self, changes: Mapping[Ref, Entry | None] | None = None, **head: Any) -> None:
-        """Stores all of it or nothing; None removes an entry. Writes only what differs."""
+        """Stores the changes in one step, if they change anything. None removes an entry."""
         old = self.inventory
         changed = {ref: entry for ref, entry in (changes or {}).items() if old.entries.get(ref) != entry}
+        changed = {ref: e for ref, e in self._unconfirmed.items() if old.entries.get(ref) is e} | changed
         if not changed and all(getattr(old, key) == value for key, value in head.items()):
             return
-        self._store(replace(old, entries=_overlaid(old.entries, changed), **head), set(changed))
+        self._write(replace(old, entries=_overlaid(old.entries, changed), **head), set(changed))
+        self._unconfirmed = {ref: entry for ref, entry in self._unconfirmed.items() if ref not in changed}
 
-    def _store(self, new: Inventory, changed: set[Ref]) -> None:
+    def _write(self, new: Inventory, changed: set[Ref]) -> None:
         recent, chunks = self._recent | changed, self._chunks
         was_doubted, self._is_doubted = self._is_doubted, True
         try:
@@ -111,8 +115,8 @@ class Record:
             inline = encode_entries(
                 {ref: new.entries.get(ref) for ref in (recent if chunks else new.entries)}
             )
-            part = Part(encode_head(new, chunks), inline, self._version or "")
-            version = self.state.write(self.app, INVENTORY, part)
+            part = RecordPart(encode_head(new, chunks), inline, self._version or "")
+            version = self.store.write(self.app, INVENTORY, part)
         except ApiError as error:
             cause = "another gitsync changed it" if error.status in (404, 409) else error.message
             problem = replace(error.problem, message=f"cannot write the record: {cause}")
@@ -125,15 +129,17 @@ class Record:
                 self._sweep()
 
     def delete(self) -> None:
-        """The head goes last but for its chunks, so that an uninstall which is cut short can be resumed."""
-        parts = self.state.parts(self.app)
+        """Deletes the record. The head and its chunks go last, so that a cut-off uninstall can resume."""
+        if secret := self.store.cluster.get(ref := definitions_ref(self.store, self.app), metadata_only=True):
+            self.store.cluster.delete(ref, secret["metadata"]["uid"])
+        parts = self.store.parts(self.app)
         for part in sorted(parts, key=lambda part: (part.startswith(_CHUNK), part == INVENTORY)):
-            self.state.store.delete(self.state.ref(self.app, part), parts[part])
+            self.store.cluster.delete(self.store.ref(self.app, part), parts[part])
 
-    def _decode(self, head: Part) -> bool:
+    def _decode(self, head: RecordPart) -> bool:
         try:
             names = head.content["chunks"]
-            chunks = self.state.store.in_parallel(lambda name: self.state.read(self.app, name), names)
+            chunks = self.store.cluster.in_parallel(lambda name: self.store.read(self.app, name), names)
             stored: dict[Ref, Entry | None] = {}
             for chunk in chunks:
                 if chunk is None:
@@ -142,7 +148,7 @@ class Record:
             recent = decode_entries(head.entries)
             self.inventory = decode_head(head.content, _overlaid({}, stored | recent))
         except (KeyError, TypeError, ValueError, zlib.error):
-            raise damaged(self.state.ref(self.app, INVENTORY)) from None
+            raise damaged(self.store.ref(self.app, INVENTORY)) from None
         self.created_at = head.created_at
         self._version, self._chunks, self._recent = head.resource_version, names, set(recent if names else ())
         return True
@@ -160,8 +166,10 @@ class Record:
                 contents[index][ref] = entry
         for index in contents:
             names[index] = f"{_CHUNK}.{self._generation() + 1}-{secrets.token_hex(4)}"
-        self.state.store.in_parallel(
-            lambda index: self.state.write(self.app, names[index], Part({}, encode_entries(contents[index]))),
+        self.store.cluster.in_parallel(
+            lambda index: self.store.write(
+                self.app, names[index], RecordPart({}, encode_entries(contents[index]))
+            ),
             list(contents),
         )
         return names
@@ -171,20 +179,33 @@ class Record:
 
     def _sweep(self) -> None:
         """Deletes replaced chunks and a crash's leftovers, but none that a later writer is about to use."""
-        for part, uid in self.state.parts(self.app).items():
+        for part, uid in self.store.parts(self.app).items():
             unused = part.startswith(_CHUNK) and part not in self._chunks
             if unused and (not self._chunks or _generation_of(part) <= self._generation()):
-                self.state.store.delete(self.state.ref(self.app, part), uid)
+                self.store.cluster.delete(self.store.ref(self.app, part), uid)
 
 
-def load_existing(state: State, app: str) -> Record:
-    record = Record(state, app)
+def load_existing(store: Store, app: str) -> Record:
+    record = Record(store, app)
     record.load()
     if not record.exists:
-        apps = ", ".join(state.apps())
+        apps = ", ".join(store.apps())
         fix = f"its apps are {apps}" if apps else "check --state-namespace and --context"
-        raise Failure(Problem(f"the namespace {state.namespace} has no record of an app named {app}", fix))
+        raise Failure(Problem(f"the namespace {store.namespace} has no record of an app named {app}", fix))
     return record
+
+
+def inventory_of_owner(store: Store, owner: str) -> Inventory | None:
+    """Reads the inventory of the app that an owner annotation names. None if we may not read it."""
+    namespace, _, app = owner.partition("/")
+    if store.cluster.scope and namespace not in store.cluster.scope:
+        return None
+    try:
+        return Record(Store(store.cluster, namespace), app).load() if namespace and app else Inventory()
+    except ApiError as error:
+        if error.transient:
+            raise
+        return None
 
 
 def _overlaid(entries: Mapping[Ref, Entry], changes: Mapping[Ref, Entry | None]) -> dict[Ref, Entry]:

@@ -15,7 +15,7 @@ from dataclasses import fields
 from typing import Any
 
 from gitsync.model.objects import Json, Ref
-from gitsync.model.record import Entry, Gate, Hold, Inventory, Pin, Run, Source
+from gitsync.model.record import CommitHold, Entry, HookRun, Inventory, Pin, PruneHold, Source
 
 FORMAT = 2
 OLDEST_READER = 1  # of what this version writes
@@ -44,12 +44,12 @@ def encode_entries(entries: Mapping[Ref, Entry | None]) -> dict[str, str]:
     ordered = sorted(entries.items())
     rows = [[*ref, entry and _set_fields(entry, _FORMAT_1_FIELDS)] for ref, entry in ordered]
     additions = [_set_fields(entry, _ADDED_FIELDS) if entry else {} for _, entry in ordered]
-    return {"entries": _packed(rows), "additions": _packed(additions)}
+    return {"entries": packed(rows), "additions": packed(additions)}
 
 
 def decode_entries(stored: Mapping[str, str]) -> dict[Ref, Entry | None]:
-    rows = _unpacked(stored["entries"])
-    additions = _unpacked(stored["additions"]) if "additions" in stored else [{}] * len(rows)
+    rows = unpacked(stored["entries"])
+    additions = unpacked(stored["additions"]) if "additions" in stored else [{}] * len(rows)
     entries = {}
     for (*identity, values), added in zip(rows, additions, strict=True):
         if values and (pin := values.get("pin")):
@@ -65,9 +65,9 @@ def encode_head(inventory: Inventory, chunks: list[str]) -> Json:
         "size": inventory.size,
         "ref": inventory.ref,
         "revision": inventory.revision,
-        "hold": inventory.hold and inventory.hold._asdict(),
+        "hold": inventory.prune_hold and inventory.prune_hold._asdict(),
         "output": inventory.output,
-        "gate": inventory.gate and inventory.gate._asdict(),
+        "gate": inventory.commit_hold and inventory.commit_hold._asdict(),
         "run": inventory.run and inventory.run._asdict(),
         "customised": inventory.customised,
         "uninstalling": inventory.uninstalling,
@@ -82,10 +82,10 @@ def decode_head(head: Json, entries: Mapping[Ref, Entry]) -> Inventory:
         size=head["size"],
         ref=head["ref"],
         revision=head["revision"],
-        hold=head["hold"] and Hold(**head["hold"]),
+        prune_hold=head["hold"] and PruneHold(**head["hold"]),
         output=head["output"],
-        gate=head["gate"] and Gate(**head["gate"] | {"changes": tuple(head["gate"]["changes"])}),
-        run=head["run"] and Run(**head["run"] | {"done": tuple(head["run"]["done"])}),
+        commit_hold=head["gate"] and CommitHold(**head["gate"] | {"changes": tuple(head["gate"]["changes"])}),
+        run=head["run"] and HookRun(**head["run"] | {"done": tuple(head["run"]["done"])}),
         customised=head["customised"],
         uninstalling=head["uninstalling"],
         cluster=head.get("cluster", ""),
@@ -97,9 +97,9 @@ def _set_fields(entry: Entry, names: Iterable[str]) -> dict[str, Any]:
     return {name: value for name in names if (value := getattr(entry, name)) != _ENTRY_DEFAULTS[name]}
 
 
-def _packed(value: Any) -> str:
+def packed(value: Any) -> str:
     return base64.b64encode(zlib.compress(json.dumps(value, separators=(",", ":")).encode())).decode()
 
 
-def _unpacked(text: str) -> Any:
+def unpacked(text: str) -> Any:
     return json.loads(zlib.decompress(base64.b64decode(text)))

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from gitsync.cluster.watch import Watch
+from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.kinds import CONFIG_MAP
-from gitsync.model.objects import Json
+from gitsync.model.objects import Json, Ref
 from gitsync.model.problems import Failure
+from gitsync.model.record import JobResult
 from gitsync.model.status import AppSummary
-from gitsync.store.store import INVENTORY, PART_LABEL, RECORD_LABEL, STATUS, Part, State, damaged
+from gitsync.store.store import INVENTORY, PART_LABEL, STATUS, RecordPart, Store, damaged
 
 HOLDER = "holder"
 
@@ -23,15 +25,36 @@ class ReportedStatus(NamedTuple):
     summary: AppSummary | None = None  # whose `replica` is the holder that reported it
 
     @classmethod
-    def of(cls, state: State, app: str, content: Json) -> ReportedStatus:
+    def of(cls, store: Store, app: str, content: Json) -> ReportedStatus:
         try:
             summary = AppSummary.model_validate(content) if "sync" in content else None
         except ValidationError:
-            raise damaged(state.ref(app, STATUS)) from None
+            raise damaged(store.ref(app, STATUS)) from None
         return cls(content.get(HOLDER), summary)
 
 
-def claim(state: State, app: str, identity: str, is_live: Callable[[str], bool]) -> tuple[str, bool]:
+class PreviousStatus(NamedTuple):
+    """What an app's last holder left for the next one."""
+
+    part: RecordPart
+    summary: AppSummary | None
+    lineage: list[str]  # the applied commit and its ancestors
+    unused_since: dict[Ref, float]
+    job_results: dict[Ref, JobResult]  # only of the Jobs that failed
+
+
+def read_previous_status(store: Store, app: str) -> PreviousStatus:
+    part = store.read(app, STATUS) or RecordPart({})
+    return PreviousStatus(
+        part,
+        ReportedStatus.of(store, app, part.content).summary,
+        list(part.content.get("lineage", ())),
+        {Ref(*copy): since for *copy, since in part.content.get("unusedSince", ())},
+        {Ref(*job): JobResult(uid, why) for *job, uid, why in part.content.get("failedJobs", ())},
+    )
+
+
+def claim(store: Store, app: str, identity: str, is_live: Callable[[str], bool]) -> tuple[str, bool]:
     """Takes the app unless a live process holds it. Returns its holder, and whether that has changed."""
     holder, before = identity, None
 
@@ -41,25 +64,25 @@ def claim(state: State, app: str, identity: str, is_live: Callable[[str], bool])
         holder = before if before and before != identity and is_live(before) else identity
         return content | {HOLDER: holder}
 
-    state.change(app, STATUS, edit)
+    store.change(app, STATUS, edit)
     return holder, holder != before
 
 
-def let_go(state: State, app: str, identity: str) -> None:
-    """An app that never got as far as an inventory leaves nothing behind."""
-    if state.read(app, INVENTORY):
-        state.change(app, STATUS, lambda old: old | {HOLDER: None} if old.get(HOLDER) == identity else old)
-    elif (body := state.store.get(ref := state.ref(app, STATUS))) and Part.of(body).content.get(
-        HOLDER
-    ) == identity:
-        state.store.delete(ref, body["metadata"]["uid"], body["metadata"]["resourceVersion"])
+def release_claim(store: Store, app: str, identity: str) -> None:
+    """Frees the app. If it has no inventory, the whole part is deleted."""
+    if store.read(app, INVENTORY):
+        store.change(app, STATUS, lambda old: old | {HOLDER: None} if old.get(HOLDER) == identity else old)
+        return
+    body = store.cluster.get(ref := store.ref(app, STATUS))
+    if body and RecordPart.of(body).content.get(HOLDER) == identity:
+        store.cluster.delete(ref, body["metadata"]["uid"], body["metadata"]["resourceVersion"])
 
 
-def report(
-    state: State, app: str, identity: str, edit: Callable[[Json], Json], known: Part | None = None
-) -> Part:
-    """Leaves alone what another holder has reported."""
-    return state.change(
+def write_status(
+    store: Store, app: str, identity: str, edit: Callable[[Json], Json], known: RecordPart | None = None
+) -> RecordPart:
+    """Writes the status, unless another process holds the app."""
+    return store.change(
         app, STATUS, lambda old: edit(old) if old.get(HOLDER) in (None, identity) else old, known
     )
 
@@ -67,16 +90,16 @@ def report(
 class StatusWatch:
     """Every app's holder and summary, kept up to date."""
 
-    def __init__(self, state: State, timeout: float, on_change: Callable[[str | None, bool], None]) -> None:
+    def __init__(self, store: Store, timeout: float, on_change: Callable[[str | None, bool], None]) -> None:
         """`on_change` gets the app, or None after a list, and whether a holder may have changed."""
         self.by_app: dict[str, ReportedStatus] = {}
         self.is_listed = False
         self.fault: str | None = None
-        self._state = state
+        self._store = store
         self._on_change = on_change
         labels = f"{PART_LABEL}={STATUS}"
         self._watch = Watch(
-            state.store, CONFIG_MAP, self, timeout=timeout, namespace=state.namespace, labels=labels
+            store.cluster, CONFIG_MAP, self, timeout=timeout, namespace=store.namespace, labels=labels
         )
 
     def of(self, app: str) -> ReportedStatus:
@@ -86,12 +109,12 @@ class StatusWatch:
         self._watch.stop()
 
     def listed(self, bodies: Iterator[Json]) -> None:
-        self.by_app = dict(read_posted(self._state, body) for body in bodies)
+        self.by_app = dict(parse_status(self._store, body) for body in bodies)
         self.is_listed, self.fault = True, None
         self._on_change(None, True)
 
     def changed(self, body: Json, *, deleted: bool) -> None:
-        app, posted = read_posted(self._state, body)
+        app, posted = parse_status(self._store, body)
         before = self.of(app)
         if deleted:
             self.by_app.pop(app, None)
@@ -104,8 +127,8 @@ class StatusWatch:
         self._on_change(None, True)
 
 
-def read_posted(state: State, body: Json) -> tuple[str, ReportedStatus]:
+def parse_status(store: Store, body: Json) -> tuple[str, ReportedStatus]:
     app = body["metadata"]["labels"].get(RECORD_LABEL, "")
     with suppress(Failure):  # whoever claims the app reports that
-        return app, ReportedStatus.of(state, app, Part.of(body).content)
+        return app, ReportedStatus.of(store, app, RecordPart.of(body).content)
     return app, ReportedStatus()

@@ -7,23 +7,33 @@ from collections.abc import Callable, Sequence
 from datetime import datetime
 
 from gitsync.cluster.observer import Observer
+from gitsync.cluster.target import Target
 from gitsync.model.history import HistoryEntry
 from gitsync.model.kinds import HOLD_DATA, JOB, NAMESPACE
 from gitsync.model.problems import Failure
 from gitsync.store.history import read_history
 from gitsync.store.record import Record
-from gitsync.store.store import INVENTORY, State
+from gitsync.store.store import INVENTORY, Store
 
 log = logging.getLogger(__name__)
 
 
-def forget_lost_objects(record: Record, owner: str, history: Callable[[], Sequence[HistoryEntry]]) -> None:
+def forget_lost_objects(
+    record: Record, target: Target, history: Callable[[], Sequence[HistoryEntry]]
+) -> None:
     """Makes the next sync a first install, where a backup was restored onto an empty cluster."""
-    identity = record.state.cluster.identity()
-    if _describes_lost_objects(record, owner, identity, history):
+    identity = target.cluster.identity()
+    if _describes_lost_objects(record, target, identity, history):
         message = "its record was restored and none of its objects exists, so it is installed anew"
         log.warning(message, extra={"app": record.app})
-        empty = {"size": 0, "revision": None, "output": "", "hold": None, "gate": None, "run": None}
+        empty = {
+            "size": 0,
+            "revision": None,
+            "output": "",
+            "prune_hold": None,
+            "commit_hold": None,
+            "run": None,
+        }
         lost = (ref for ref in record.inventory.entries if ref.group_kind not in HOLD_DATA)
         record.update(dict.fromkeys(lost), cluster=identity, **empty)
     elif identity and record.inventory.cluster:  # at once, since the apps that depend on it look
@@ -31,10 +41,10 @@ def forget_lost_objects(record: Record, owner: str, history: Callable[[], Sequen
 
 
 def _describes_lost_objects(
-    record: Record, owner: str, cluster_id: str, history: Callable[[], Sequence[HistoryEntry]]
+    record: Record, target: Target, cluster_id: str, history: Callable[[], Sequence[HistoryEntry]]
 ) -> bool:
-    """The record is from a backup, and none of its objects is here. Raises Failure while that is unknown."""
-    inventory, cluster = record.inventory, record.state.cluster
+    """Whether the record is from a backup and none of its objects is here. Raises Failure if unknown."""
+    inventory, cluster = record.inventory, target.cluster
     # Data is restored by other tools, ahead of gitsync, and says nothing of whether the app ever ran here.
     applied = {ref: e for ref, e in inventory.entries.items() if e.uid and ref.group_kind not in HOLD_DATA}
     is_known = bool(inventory.cluster and cluster_id)
@@ -48,31 +58,31 @@ def _describes_lost_objects(
         if is_known and any(cluster.get(ref, metadata_only=True) for ref in namespaces):
             return False
     observed = Observer(cluster, record.app).look(applied)
-    if any(live.owner == owner for live in observed.live.values()):
+    if any(live.owner == target.owner for live in observed.live.values()):
         return False
     if observed.unknown:
         raise Failure(observed.unknown[min(observed.unknown)])
     return True
 
 
-def is_installed_here(state: State, app: str) -> bool:
+def is_installed_here(store: Store, target: Target, app: str) -> bool:
     """False for an app whose record was restored from another cluster, until it is synced on this one."""
-    head = state.read(app, INVENTORY)
+    head = store.read(app, INVENTORY)
     recorded = head.content.get("cluster") if head else None
-    is_elsewhere = recorded and state.cluster.identity() not in ("", recorded)
+    is_elsewhere = recorded and target.cluster.identity() not in ("", recorded)
     return not (is_elsewhere or (head and not head.content.get("revision")))
 
 
-def may_be_of_another_cluster(record: Record) -> bool:
-    """For the record of an app that may not have run since a restore, and so has not been corrected."""
-    recorded, actual = record.inventory.cluster, record.state.cluster.identity()
+def may_be_of_another_cluster(record: Record, target: Target) -> bool:
+    """Checks another app's record, which is not corrected if that app has not run since a restore."""
+    recorded, actual = record.inventory.cluster, target.cluster.identity()
     if recorded and actual:
         return recorded != actual
-    return _is_newer_than_its_history(record, read_history(record.state, record.app).history)
+    return _is_newer_than_its_history(record, read_history(record.store, record.app).history)
 
 
 def _is_newer_than_its_history(record: Record, history: Sequence[HistoryEntry]) -> bool:
-    """The evidence of a restore where the clusters' identities are not known."""
+    """Detects a restore where the clusters' identities are not known."""
     if not (history and record.created_at):
         return False
     return datetime.fromisoformat(record.created_at) > (history[0].finished_at or history[0].started_at)

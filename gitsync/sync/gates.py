@@ -1,49 +1,98 @@
-"""What may hold a commit back before it is applied: other apps, and `sync: manual`."""
+"""The gate chain: everything that may hold an app back. To add a gate, add it to `gate_chain`.
+
+A sync asks the chain three times, as it learns more: before it does anything, once it has a commit
+to apply, and once it has the plan. Repairs and the collector ask only the first question.
+"""
 
 from __future__ import annotations
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import cache
+from typing import Protocol
 
-from gitsync.apply.steps import Step
-from gitsync.apps.lookups import Address
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
-from gitsync.model.controls import Controls
-from gitsync.model.objects import Json, Ref
-from gitsync.model.problems import Failure
-from gitsync.model.record import Gate
-from gitsync.runtime.cancellation import Waiting
-from gitsync.store.record import Record
-from gitsync.store.store import STATUS, State
+from gitsync.model.objects import Json
+from gitsync.model.record import CommitHold
+from gitsync.store.store import STATUS, Store
 from gitsync.sync.backup import is_installed_here
-from gitsync.sync.same_commit import CommitMatcher, Reader
-from gitsync.sync.siblings import AppDirectory
+from gitsync.sync.plan import Plan
+from gitsync.sync.siblings import AppDirectory, Siblings
+from gitsync.sync.state import AppState
 
 _MOST_CHANGES_LISTED = 500
 
 
-def require_dependencies(app: AppSpec, family: AppDirectory, state: State, matcher: CommitMatcher) -> None:
-    def status_of(name: str) -> Json:
-        if summary := family.summary_of(name):
-            return summary.model_dump(include={"sync", "health", "revision"})
-        part = state.read(name, STATUS)
-        content = part.content if part else {}
-        return content if content.get("sync") != "Synced" or is_installed_here(state, name) else {}
+@dataclass(frozen=True)
+class Proposal:
+    """What the app is about to do. With neither field it is only asking whether it may act at all."""
 
-    @cache
-    def is_behind(name: str, revision: str | None) -> bool:
-        """It reads the same commit, and has yet to apply it."""
-        if (other := family.apps.get(name)) is None or revision == matcher.sha:
-            return False
-        reader = Reader(Address.of(other), other.ref, revision)
-        if isinstance(answer := matcher.match([reader])[reader], Failure):
-            raise answer
-        return answer
+    siblings: Siblings | None = None  # set where it is about to move to another commit
+    plan: Plan | None = None
 
-    def why_wait() -> str | None:
-        for name in app.depends_on:
-            status = status_of(name)
+
+@dataclass(frozen=True)
+class Allow:
+    pass
+
+
+@dataclass(frozen=True)
+class Wait:
+    reason: str
+    until: Callable[[], bool] | None = None  # polled. With None, only a change of the controls ends it
+
+
+@dataclass(frozen=True)
+class Hold:
+    """The commit needs a person's approval."""
+
+    commit: CommitHold
+
+
+GateResult = Allow | Wait | Hold
+
+
+class Gate(Protocol):
+    def check(self, proposal: Proposal, state: AppState) -> GateResult:
+        """Decides whether the app may go on. It may read, but it never writes."""
+
+
+def gate_chain(app: AppSpec, directory: AppDirectory, store: Store, target: Target) -> Sequence[Gate]:
+    return SuspensionGate(), DependencyGate(app, directory, store, target), ApprovalGate(app)
+
+
+def check_gates(gates: Sequence[Gate], proposal: Proposal, state: AppState) -> GateResult:
+    """Returns the first objection."""
+    results = (gate.check(proposal, state) for gate in gates)
+    return next((result for result in results if not isinstance(result, Allow)), Allow())
+
+
+class SuspensionGate:
+    def check(self, proposal: Proposal, state: AppState) -> GateResult:
+        return Wait("the app is suspended") if state.controls.suspended else Allow()
+
+
+class DependencyGate:
+    """Waits for the apps in `dependsOn`. It comes before the plan, which may need their CRDs."""
+
+    def __init__(self, app: AppSpec, directory: AppDirectory, store: Store, target: Target) -> None:
+        self._names = app.depends_on
+        self._directory = directory
+        self._store = store
+        self._target = target
+
+    def check(self, proposal: Proposal, state: AppState) -> GateResult:
+        if proposal.siblings is None:
+            return Allow()
+        is_behind = cache(proposal.siblings.is_behind)
+        reason = self._why_wait(is_behind)
+        return Wait(reason, lambda: self._why_wait(is_behind) != reason) if reason else Allow()
+
+    def _why_wait(self, is_behind: Callable[[str, str | None], bool]) -> str | None:
+        for name in self._names:
+            status = self._status_of(name)
             if "sync" not in status:
                 return f"waiting for the app {name}, which has never synced"
             if status["sync"] != "Synced":
@@ -54,26 +103,35 @@ def require_dependencies(app: AppSpec, family: AppDirectory, state: State, match
                 return f"waiting for the app {name}, which is {status['health']}"
         return None
 
-    if message := why_wait():
-        raise Waiting(message, lambda: why_wait() != message)
+    def _status_of(self, name: str) -> Json:
+        if summary := self._directory.summary_of(name):
+            return summary.model_dump(include={"sync", "health", "revision"})
+        part = self._store.read(name, STATUS)
+        content = part.content if part else {}
+        is_true = content.get("sync") != "Synced" or is_installed_here(self._store, self._target, name)
+        return content if is_true else {}
 
 
-def is_approved(
-    record: Record, controls: Controls, sha: str, output: str, steps: Sequence[Step], leaving: Sequence[Ref]
-) -> bool:
-    """Otherwise the commit is recorded as held, with what it would do. Commits of equal output are one."""
-    gate = record.inventory.gate
-    if gate and gate.output == output:
-        if gate.approved or controls.approved == gate.id:
-            record.update(gate=gate._replace(approved=True, changes=()))
-            return True
-        return False
-    changes = [
-        f"{'update' if step.live else 'create'} {step.ref}" for step in steps if step.verdict == "write"
-    ]
-    changes += [f"prune {ref}" for ref in sorted(leaving)]
-    changes += [f"hook {step.ref}" for step in steps if step.desired.is_hook]
+class ApprovalGate:
+    """Holds each new release of an app with `sync: manual`. Commits with equal output share one hold."""
+
+    def __init__(self, app: AppSpec) -> None:
+        self._is_manual = app.sync == "manual"
+
+    def check(self, proposal: Proposal, state: AppState) -> GateResult:
+        plan, held = proposal.plan, state.inventory.commit_hold
+        if not (self._is_manual and plan and plan.is_new_release and plan.scope.purpose == "sync"):
+            return Allow()
+        release = plan.release
+        if held is None or held.output != release.output:
+            return Hold(CommitHold(secrets.token_hex(4), release.commit.sha, release.output, _changes(plan)))
+        return Allow() if held.approved or state.controls.approved == held.id else Hold(held)
+
+
+def _changes(plan: Plan) -> tuple[str, ...]:
+    changes = [f"{'update' if s.live else 'create'} {s.ref}" for s in plan.steps if s.verdict == "write"]
+    changes += [f"prune {ref}" for ref in plan.prunes.may_delete]
+    changes += [f"hook {hook.ref}" for hook in plan.hooks]
     if (more := len(changes) - _MOST_CHANGES_LISTED) > 0:
         changes[-more:] = [f"and {more} more"]
-    record.update(gate=Gate(secrets.token_hex(4), sha, output, tuple(changes)))
-    return False
+    return tuple(changes)

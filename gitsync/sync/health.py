@@ -1,4 +1,4 @@
-"""The health of one app's objects, worked out again only for those that the view says have changed."""
+"""Tracks the health of one app's objects. It judges an object again only when a watch shows a change."""
 
 from __future__ import annotations
 
@@ -6,11 +6,10 @@ import threading
 import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from gitsync.apply.hashing.pinning import cleans_up_after_itself
 from gitsync.apply.steps import FINISHED, PENDING
-from gitsync.cluster.informers import InformerCache, Seen
+from gitsync.cluster.informers import CachedObject, InformerCache
 from gitsync.config import AppSpec
 from gitsync.health.checks import Checks
 from gitsync.health.pods import awaited_config
@@ -18,12 +17,12 @@ from gitsync.health.rules import assess
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.durations import format_duration
 from gitsync.model.health import Verdict, severity
-from gitsync.model.kinds import JOB, POD
+from gitsync.model.kinds import JOB
 from gitsync.model.live import Live
-from gitsync.model.objects import Json, Ref
-from gitsync.model.redact import REDACTOR, printable
+from gitsync.model.objects import Ref
+from gitsync.model.record import Inventory, JobResult, job_failure
+from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Note
-from gitsync.status.pod_rows import pod_fields
 
 _SECONDS_BETWEEN_LOOKS_FOR_CONFIG = 3.0
 _NOT_SEEN_YET = Verdict("Progressing", "waiting for the watch to show it")
@@ -31,50 +30,64 @@ _NOT_ITS_TURN = Verdict("Progressing", "waiting for an earlier wave")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class _Reading:
     verdict: Verdict | None  # None where the object is left out of the app's health
     progressing_since: float = 0.0
     awaits: frozenset[Ref] = frozenset()  # config that a Pod's volumes may be waiting for
 
 
 class HealthTracker:
-    def __init__(self, app: AppSpec, view: InformerCache, how_job_ended: Callable[[Ref], str | None]) -> None:
-        self._how_job_ended = how_job_ended
+    """A cache of verdicts, derived from the informer cache. Any thread may read it."""
+
+    def __init__(
+        self, app: AppSpec, cache: InformerCache, job_results: Callable[[], Mapping[Ref, JobResult]]
+    ) -> None:
+        self._job_results = job_results
+        self._inventory = Inventory()
         self._timeout = app.health_timeout
         self._checks = Checks(app.health_checks)
-        self._view = view
+        self._cache = cache
         self._desired: DesiredSet = {}
-        self._is_tracking = False
+        self.is_tracking = False
         self._written: Mapping[Ref, Live] = {}
-        self._excused: dict[Ref, Note] = {}  # those that explain why an object is not seen
-        self._missing: frozenset[Ref] = frozenset()
-        self._readings: dict[Ref, Reading] = {}
-        self._unwell: set[Ref] = set()
+        self._absent_because: dict[Ref, Note] = {}  # those that explain why an object is not seen
+        self.missing_config: frozenset[Ref] = frozenset()
+        self._readings: dict[Ref, _Reading] = {}
+        self._unhealthy: set[Ref] = set()
         self._unrated: set[Ref] = set()
         self._stale: set[Ref] = set()
         self._lock = threading.Lock()
 
-    def track(self, desired: DesiredSet, written: Mapping[Ref, Live]) -> None:
+    def track(
+        self,
+        desired: DesiredSet | None,
+        notes: Mapping[Ref, Note],
+        written: Mapping[Ref, Live],
+        inventory: Inventory,
+    ) -> None:
+        """Takes the result of a sync, or with no `desired` that of a repair."""
         with self._lock:
-            before, self._desired, self._written = self._desired, desired, written
-            self._is_tracking = True
-            fresh = [ref for ref, item in desired.items() if before.get(ref) is not item]
-            # An object that a commit changes gets the whole of healthTimeout again.
-            changed = [ref for ref in fresh if ref in before and before[ref].digest != desired[ref].digest]
-            for ref in (*changed, *(before.keys() - desired.keys())):
-                self._readings.pop(ref, None)
-                self._excused.pop(ref, None)
-                self._unwell.discard(ref)
-                self._unrated.discard(ref)
-            self._stale.update(fresh)
-
-    def take_notes(self, notes: Mapping[Ref, Note]) -> None:
-        with self._lock:
+            self._written, self._inventory = written, inventory
+            if desired is not None:
+                self._take_release(desired)
             for ref, note in notes.items():
-                self._excused.pop(ref, None)
+                self._absent_because.pop(ref, None)
                 if note in (FINISHED, PENDING) or note.sync == "Paused":
-                    self._excused[ref] = note
+                    self._absent_because[ref] = note
             self._stale.update(notes)
+
+    def _take_release(self, desired: DesiredSet) -> None:
+        before, self._desired = self._desired, desired
+        self.is_tracking = True
+        fresh = [ref for ref, item in desired.items() if before.get(ref) is not item]
+        # An object that a commit changes gets the whole of healthTimeout again.
+        changed = [ref for ref in fresh if ref in before and before[ref].digest != desired[ref].digest]
+        for ref in (*changed, *(before.keys() - desired.keys())):
+            self._readings.pop(ref, None)
+            self._absent_because.pop(ref, None)
+            self._unhealthy.discard(ref)
+            self._unrated.discard(ref)
+        self._stale.update(fresh)
 
     def touch(self, refs: Collection[Ref]) -> None:
         self._stale.update(refs)
@@ -87,16 +100,7 @@ class HealthTracker:
     def verdict(self, ref: Ref) -> Verdict | None:
         with self._lock:
             self._refresh()
-            return self._overdue(self._readings.get(ref, Reading(None))).verdict
-
-    def details(self, ref: Ref) -> dict[str, Any]:
-        """The fields of its status that come straight from the view."""
-        seen = self._view.get(ref)
-        pods = self._pods_of(ref, seen)
-        fields = pod_fields(pods, ref.namespace, self._missing) if pods else {}
-        if ref.group_kind == POD:
-            fields.pop("pods", None)
-        return fields | {"managers": list(map(printable, seen.live.managers)) or None if seen else None}
+            return self._overdue(self._readings.get(ref, _Reading(None))).verdict
 
     def unrated(self) -> list[Ref]:
         with self._lock:
@@ -104,38 +108,40 @@ class HealthTracker:
             return sorted(self._unrated)
 
     def next_look_in(self, last_look: float) -> float | None:
-        """No event marks the end of healthTimeout, or the arrival of a Secret that is not ours."""
+        """Returns when to look again, since no event marks a timeout or the arrival of a foreign Secret."""
         with self._lock:
             self._refresh()
-            readings, now = [self._readings[ref] for ref in self._unwell], time.monotonic()
+            readings, now = [self._readings[ref] for ref in self._unhealthy], time.monotonic()
         deadlines = (each.progressing_since + self._timeout for each in readings if each.progressing_since)
         waits = [max(0.0, deadline - now) for deadline in deadlines if deadline >= last_look]
         waits += [_SECONDS_BETWEEN_LOOKS_FOR_CONFIG for reading in readings if reading.awaits]
         return min(waits, default=None)
 
-    def is_well(self) -> bool:
-        """False until it has been given the objects, which after a restart is only once a sync ends."""
+    def is_healthy(self) -> bool:
+        """Whether every object is healthy. False until it has been given the objects."""
         with self._lock:
             self._refresh()
-            return self._is_tracking and not self._unwell
+            return self.is_tracking and not self._unhealthy
 
-    def unwell(self) -> list[tuple[Ref, Verdict]]:
-        """Worst first."""
+    def unhealthy(self) -> list[tuple[Ref, Verdict]]:
+        """Lists the objects that are not healthy, worst first."""
         with self._lock:
             self._refresh()
-            verdicts = [(ref, self._overdue(self._readings[ref]).verdict) for ref in self._unwell]
+            verdicts = [(ref, self._overdue(self._readings[ref]).verdict) for ref in self._unhealthy]
         found = [(ref, verdict) for ref, verdict in verdicts if verdict]
         return sorted(found, key=lambda pair: (-severity(pair[1].health), pair[0]))
 
     def look_for_missing_config(self) -> None:
-        """The kubelet names a missing volume's source only in an Event, so we ask for it."""
+        """Asks for the ConfigMaps and Secrets that Pods wait for. The kubelet names them only in Events."""
         with self._lock:
             self._refresh()
-            waiting = {ref: awaits for ref in self._unwell if (awaits := self._readings[ref].awaits)}
-        unmanaged = {config for awaits in waiting.values() for config in awaits if not self._view.get(config)}
-        missing = frozenset(ref for ref in unmanaged if not self._view.cluster.get(ref, metadata_only=True))
-        if missing != self._missing:
-            self._missing = missing
+            waiting = {ref: awaits for ref in self._unhealthy if (awaits := self._readings[ref].awaits)}
+        unmanaged = {
+            config for awaits in waiting.values() for config in awaits if not self._cache.get(config)
+        }
+        missing = frozenset(ref for ref in unmanaged if not self._cache.cluster.get(ref, metadata_only=True))
+        if missing != self.missing_config:
+            self.missing_config = missing
             self.touch(waiting)
 
     def _refresh(self) -> None:
@@ -144,34 +150,31 @@ class HealthTracker:
             if item := self._desired.get(ref):
                 self._readings[ref] = reading = self._read(item)
                 if reading.verdict and reading.verdict.health != "Healthy":
-                    self._unwell.add(ref)
+                    self._unhealthy.add(ref)
                 else:
-                    self._unwell.discard(ref)
+                    self._unhealthy.discard(ref)
                 (self._unrated.discard if reading.verdict else self._unrated.add)(ref)
 
-    def _pods_of(self, ref: Ref, seen: Seen | None) -> list[Json]:
-        return [seen.body] if ref.group_kind == POD and seen and seen.body else self._view.pods.pods_of(ref)
-
-    def _read(self, item: Desired) -> Reading:
-        ref, seen = item.ref, self._view.get(item.ref)
-        pods = self._pods_of(ref, seen)
+    def _read(self, item: Desired) -> _Reading:
+        ref, seen = item.ref, self._cache.get(item.ref)
+        pods = self._cache.pods_of(ref)
         verdict = self._verdict(item, seen)
         since = 0.0
         if verdict and verdict.health == "Progressing" and verdict != _NOT_ITS_TURN:
-            since = self._readings.get(ref, Reading(None)).progressing_since or time.monotonic()
-        return Reading(
+            since = self._readings.get(ref, _Reading(None)).progressing_since or time.monotonic()
+        return _Reading(
             verdict and Verdict(verdict.health, REDACTOR.text(verdict.reason)),
             since,
             frozenset(config for pod in pods for config in awaited_config(pod, ref.namespace)),
         )
 
-    def _verdict(self, item: Desired, seen: Seen | None) -> Verdict | None:
+    def _verdict(self, item: Desired, seen: CachedObject | None) -> Verdict | None:
         ref = item.ref
         if item.policy.mode == "ignore" or item.policy.skip_health or (seen and seen.live.policy.skip_health):
             return None
         if item.is_hook:
             return None
-        note = self._excused.get(ref)
+        note = self._absent_because.get(ref)
         if note == PENDING:
             return _NOT_ITS_TURN
         if (
@@ -179,11 +182,11 @@ class HealthTracker:
             and cleans_up_after_itself(item)
             and (seen is None or seen.live.deleting_since)
         ):
-            if failure := self._how_job_ended(ref):
+            if failure := job_failure(ref, self._job_results(), self._inventory):
                 return Verdict("Degraded", failure)
             if failure == "" or note == FINISHED:
                 return Verdict("Healthy")
-        kind = self._view.kinds.get(self._view.place_of(ref))
+        kind = self._cache.informer_of(ref)
         if kind and kind.fault:
             return Verdict("Unknown", f"it cannot be watched: {kind.fault}")
         if kind is None or kind.objects is None:
@@ -203,9 +206,11 @@ class HealthTracker:
                 if seen.live.deleting_since
                 else Verdict("Healthy")
             )
-        return assess(seen.body, self._view.pods.pods_of(ref), checks=self._checks, missing=self._missing)
+        return assess(
+            seen.body, self._cache.pods.pods_of(ref), checks=self._checks, missing=self.missing_config
+        )
 
-    def _overdue(self, reading: Reading) -> Reading:
+    def _overdue(self, reading: _Reading) -> _Reading:
         since = reading.progressing_since
         if reading.verdict and since and time.monotonic() - since > self._timeout:
             reason = f"not healthy within {format_duration(self._timeout)}: {reading.verdict.reason}"

@@ -2,115 +2,113 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Sequence
+import logging
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from gitsync.model.controls import Rollback
+from gitsync.model.controls import Controls, Rollback
 from gitsync.model.files import Commit
 from gitsync.model.health import Verdict
-from gitsync.model.history import HistoryEntry, RolloutAnalysis, last_healthy
+from gitsync.model.history import Definition, HistoryEntry, RolloutAnalysis, last_healthy
 from gitsync.model.objects import Ref
+from gitsync.model.problems import Failure
 from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Change
+from gitsync.store.definitions import write_definition
 from gitsync.store.history import StoredHistory, read_history, write_history
-from gitsync.store.store import State
-from gitsync.sync import rollout_analysis as trials
+from gitsync.store.store import Store
+from gitsync.sync import rollout_analysis
 from gitsync.sync.outcome import Outcome
 
 _MOST_ENTRIES = 30
 _MOST_CHANGES = 20
 _LONGEST_TEXT = 500
 
+log = logging.getLogger(__name__)
+
 
 class ReleaseHistory:
-    def __init__(self, app: str, state: State, health_timeout: float) -> None:
-        self.stored = StoredHistory(history=[])  # replaced whole, so that other threads can read it
+    """A part of the reconciler, and used on its thread only."""
+
+    def __init__(self, app: str, store: Store, health_timeout: float) -> None:
         self._app = app
-        self._state = state
+        self._store = store
         self._timeout = health_timeout
-        self._saved: StoredHistory | None = None
+        self._current = StoredHistory(history=[])
+        self._saved: StoredHistory | None = None  # None until it is loaded
+        self._definition: Definition | None = None
+        self._saved_definition: Definition | None = None
         self._changes: list[Change] = []
-        self._lock = threading.Lock()
-        self._saving = threading.Lock()
 
-    def restore(self) -> None:
+    @property
+    def loaded(self) -> tuple[HistoryEntry, ...]:
+        """The entries that are in memory, newest first."""
+        return tuple(self._current.history)
+
+    def load(self) -> Sequence[HistoryEntry]:
         if self._saved is None:
-            stored = read_history(self._state, self._app)
-            with self._lock:
-                if self._saved is None:
-                    self.stored = self._saved = stored
-
-    def entries(self) -> Sequence[HistoryEntry]:
-        self.restore()
-        return self.stored.history
+            self._current = self._saved = read_history(self._store, self._app)
+        return self._current.history
 
     def save(self) -> None:
-        with self._saving:
-            stored = self.stored
-            if self._saved is not None and stored != self._saved:
-                write_history(self._state, self._app, stored)
-                self._saved = stored
+        if self._saved is not None and self._current != self._saved:
+            self._save_definition()
+            write_history(self._store, self._app, self._current)
+            self._saved = self._current
 
     def changed(self, change: Change) -> None:
         if change.verb not in ("repaired", "collected"):
             self._changes.append(change)
 
-    def synced(self, outcome: Outcome, started_at: datetime, *, was_healthy: bool) -> None:
-        if outcome.commit is None or self._saved is None or (outcome.waiting and not outcome.release):
+    def synced(
+        self, outcome: Outcome, controls: Controls, started_at: datetime, *, was_healthy: bool
+    ) -> None:
+        """Adds a sync to the newest entry, or starts a new entry with it."""
+        if outcome.commit is None or self._saved is None or (outcome.waiting and not outcome.plan):
             return
         changes, self._changes = self._changes, []
-        with self._lock:
-            entries, trial, now = list(self.stored.history), self.stored.trial, datetime.now(UTC)
-            if not (entries and _continues(entries[0], outcome.commit, outcome)):
-                entries = _with_latest_commit(entries, outcome.before)
-                entries = [
-                    _opened(outcome.commit, outcome, started_at),
-                    *_closed(entries, trial, outcome.rollback),
-                ]
-            entries[0] = head = _updated(entries[0], outcome, changes)
-            if outcome.began and (trial is None or trial.started_at != head.started_at):
-                trial = self._next_trial(head, now, was_healthy=was_healthy)
-            if trial and trial.started_at == head.started_at and outcome.release:
-                trial = trials.advanced(trial, outcome, [change.ref for change in changes], now)
-            self.stored = StoredHistory(history=_bounded(entries), trial=trial)
+        entries, analysis, now = list(self._current.history), self._current.analysis, datetime.now(UTC)
+        if not (entries and _continues(entries[0], outcome.commit, outcome)):
+            entries = _closed(_with_latest_commit(entries, outcome.before), analysis, outcome.rollback)
+            entries.insert(0, _opened(outcome.commit, outcome, started_at))
+        entries[0] = head = _updated(entries[0], outcome, changes, controls)
+        if outcome.began and (analysis is None or analysis.started_at != head.started_at):
+            analysis = self._next_analysis(head, now, was_healthy=was_healthy)
+        if outcome.plan:
+            self._definition = outcome.plan.release.definition
+            if analysis and analysis.started_at == head.started_at:
+                analysis = rollout_analysis.advanced(analysis, outcome, [each.ref for each in changes], now)
+        self._current = StoredHistory(history=_bounded(entries), trial=analysis)
 
-    def look_for_health(self, is_healthy: Callable[[], bool]) -> None:
-        stored = self.stored  # before health is read, so that it is not an older release's
-        index = _running(stored)
-        if (
-            index is None
-            or (entry := stored.history[index]).healthy_at
-            or entry.outcome not in ("Synced", "Held")
-        ):
-            return
-        if is_healthy():
-            with self._lock:
-                if self.stored is stored:
-                    entries = list(stored.history)
-                    entries[index] = entry.model_copy(update={"healthy_at": datetime.now(UTC)})
-                    self.stored = StoredHistory(history=entries, trial=stored.trial)
+    def mark_healthy(self) -> bool:
+        """Notes that the running release is healthy, and returns whether that is new."""
+        entries, index = list(self._current.history), _running(self._current)
+        if index is None or entries[index].healthy_at or entries[index].outcome not in ("Synced", "Held"):
+            return False
+        entries[index] = entries[index].model_copy(update={"healthy_at": datetime.now(UTC)})
+        self._current = self._current.model_copy(update={"history": entries})
+        return True
 
-    def why_roll_back(
-        self, target: str, unwell: Callable[[], Sequence[tuple[Ref, Verdict]]]
-    ) -> Rollback | None:
-        stored = self.stored
+    def why_roll_back(self, target: str, unhealthy: Sequence[tuple[Ref, Verdict]]) -> Rollback | None:
+        """Returns a pin on the last healthy commit, if the running release has gone wrong."""
+        stored = self._current
         index, entries = _running(stored), stored.history
         # A later commit that is on its way may be the fix.
-        if index is None or stored.trial is None or (index and entries[0].outcome == "Syncing"):
+        if index is None or stored.analysis is None or (index and entries[0].outcome == "Syncing"):
             return None
         entry, good = entries[index], last_healthy(entries[index:])
         # Where the commit stayed and its variables changed, an older commit would get the same variables.
         if entry.rollback or good is None or entry.commit in entries[index + 1].commits:
             return None
-        if (
-            entries[index + 1].output == entry.output and entries[index + 1].healthy_at
-        ):  # it is installed anew
+        previous = entries[index + 1]
+        if previous.output == entry.output and previous.healthy_at:  # the same release is installed again
             return None
-        reason = trials.why_undo(stored.trial, entry, unwell(), self._timeout, datetime.now(UTC))
-        if not reason or self.stored is not stored:
+        reason = rollout_analysis.why_undo(
+            stored.analysis, entry, unhealthy, self._timeout, datetime.now(UTC)
+        )
+        if not reason:
             return None
         return Rollback(
             to=good.commits[0],
@@ -118,14 +116,26 @@ class ReleaseHistory:
             away_from=target,
             undone=(entry.commit,),
             reason=reason[:_LONGEST_TEXT],
+            actor="automatic rollback",
         )
 
-    def _next_trial(self, head: HistoryEntry, now: datetime, *, was_healthy: bool) -> RolloutAnalysis:
-        """A release that follows one which never got well answers for that one's objects too."""
-        last, index = self.stored.trial, _running(self.stored)
+    def _save_definition(self) -> None:
+        in_use = [entry.definition for entry in self._current.history if entry.definition]
+        if self._definition and self._definition != self._saved_definition:
+            try:
+                write_definition(self._store, self._app, self._definition, in_use)
+                self._saved_definition = self._definition
+            except Failure as failure:  # the history matters more, and the next save tries again
+                log.debug("the app's definition was not stored: %s", failure, extra={"app": self._app})
+
+    def _next_analysis(self, head: HistoryEntry, now: datetime, *, was_healthy: bool) -> RolloutAnalysis:
+        """Starts an analysis. If the previous release never became healthy, it covers its objects too."""
+        last, index = self._current.analysis, _running(self._current)
         if last and index is not None and not head.rollback:
-            entry = self.stored.history[index]
-            if not (entry.healthy_at or entry.rollback) and trials.is_open(last, entry, self._timeout, now):
+            entry = self._current.history[index]
+            if not (entry.healthy_at or entry.rollback) and rollout_analysis.is_open(
+                last, entry, self._timeout, now
+            ):
                 return RolloutAnalysis(
                     started_at=head.started_at,
                     was_healthy_before=last.was_healthy_before,
@@ -135,27 +145,28 @@ class ReleaseHistory:
 
 
 def _running(stored: StoredHistory) -> int | None:
-    started_at = stored.trial.started_at if stored.trial else None
+    started_at = stored.analysis.started_at if stored.analysis else None
     return next((index for index, entry in enumerate(stored.history) if entry.started_at == started_at), None)
 
 
 def _continues(head: HistoryEntry, commit: Commit, outcome: Outcome) -> bool:
+    """Whether the sync belongs to the newest entry."""
     if head.rollback != (outcome.rollback is not None):
         return False
-    if outcome.release is None:
+    if (plan := outcome.plan) is None:
         same_fault = not head.output and (head.outcome, head.message) == _how_it_went(outcome)
         return (
             head.commit == commit.sha or same_fault or all(problem.transient for problem in outcome.problems)
         )
-    if outcome.is_install and head.outcome == "Synced":  # on a cluster that is now lost
+    if plan.is_install and head.outcome == "Synced":  # on a cluster that is now lost
         return False
-    return head.output == outcome.release.output or (
-        head.commit == commit.sha and not (head.output and outcome.is_news)
+    return head.output == plan.release.output or (
+        head.commit == commit.sha and not (head.output and plan.is_new_release)
     )
 
 
 def _with_latest_commit(entries: list[HistoryEntry], applied: Inventory) -> list[HistoryEntry]:
-    """Taken from the inventory only now, so that a commit which changes nothing writes no history."""
+    """Notes the last commit of the applied release. Only now, so that no-op commits write no history."""
     for index, entry in enumerate(entries):
         if applied.output and entry.output == applied.output:
             latest = None if applied.revision == entry.commit else applied.revision
@@ -169,22 +180,35 @@ def _with_latest_commit(entries: list[HistoryEntry], applied: Inventory) -> list
 
 def _opened(commit: Commit, outcome: Outcome, started_at: datetime) -> HistoryEntry:
     author, subject = printable(commit.author)[:_LONGEST_TEXT], REDACTOR.text(commit.subject)[:_LONGEST_TEXT]
-    is_rollback = outcome.rollback is not None
     return HistoryEntry(
-        commit=commit.sha, author=author, subject=subject, started_at=started_at, rollback=is_rollback
-    )
+        commit=commit.sha,
+        author=author,
+        subject=subject,
+        started_at=started_at,
+        rollback=outcome.rollback is not None,
+        actor=outcome.rollback.actor if outcome.rollback else None,
+    ).with_id()
 
 
-def _updated(entry: HistoryEntry, outcome: Outcome, changes: Sequence[Change]) -> HistoryEntry:
+def _updated(
+    entry: HistoryEntry, outcome: Outcome, changes: Sequence[Change], controls: Controls
+) -> HistoryEntry:
     listed = (*entry.changes, *(printable(str(change)) for change in changes[:_MOST_CHANGES]))
     fields: dict[str, Any] = {
         "changes": listed[:_MOST_CHANGES],
         "change_count": entry.change_count + len(changes),
     }
-    if outcome.release:
-        fields["output"] = outcome.release.output
+    if outcome.plan and (release := outcome.plan.release).output != entry.output:
+        definition = release.definition and release.definition.digest
+        fields |= {
+            "output": release.output,
+            "definition": definition,
+            "helm_mode": release.rendered.helm_mode,
+        }
+    if outcome.approval and not entry.actor:
+        fields["actor"] = controls.approved_by.get(outcome.approval)
     state, message = _how_it_went(outcome)
-    # What befalls a release after it has applied, such as an outage, is no part of its history.
+    # What happens after a release has applied, such as an outage, is not part of its history.
     if entry.outcome != "Synced" and (state, message) != (entry.outcome, entry.message):
         fields |= {
             "outcome": state,
@@ -204,11 +228,11 @@ def _how_it_went(outcome: Outcome) -> tuple[str, str | None]:
 
 
 def _closed(
-    entries: list[HistoryEntry], trial: RolloutAnalysis | None, rollback: Rollback | None
+    entries: list[HistoryEntry], analysis: RolloutAnalysis | None, rollback: Rollback | None
 ) -> list[HistoryEntry]:
     def close(entry: HistoryEntry) -> HistoryEntry:
         finished = {"finished_at": entry.finished_at or datetime.now(UTC)}
-        was_running = trial is not None and trial.started_at == entry.started_at
+        was_running = analysis is not None and analysis.started_at == entry.started_at
         if rollback and was_running and rollback.to not in entry.commits:
             return entry.model_copy(
                 update={"outcome": "RolledBack", "message": REDACTOR.text(rollback.reason), **finished}

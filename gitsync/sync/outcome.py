@@ -1,88 +1,99 @@
-"""What a sync leaves behind: how it ended, and what the next pass should know."""
+"""The outcome of a sync, and the pure functions that fold it into the app's state."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from gitsync.model.controls import Controls, Rollback
-from gitsync.model.desired import Desired, DesiredSet
+from gitsync.model.controls import Rollback
 from gitsync.model.files import Commit
 from gitsync.model.live import Live
-from gitsync.model.objects import Ref, Rendered
+from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
+from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Report
 from gitsync.runtime.cancellation import Interrupted, Waiting
+from gitsync.sync.plan import Plan
+from gitsync.sync.release import Release
+from gitsync.sync.state import AppState, Attempt, as_errors
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Release:
-    commit: Commit
-    rendered: Rendered
-    desired: DesiredSet
-    output: str
-    awaited: tuple[Problem, ...]
-    focus: tuple[Ref, ...] | None = None  # where set, all other objects are as in the release before it
-
-    def in_focus(self) -> Collection[Desired]:
-        return self.desired.values() if self.focus is None else [self.desired[ref] for ref in self.focus]
-
-
 @dataclass
 class Outcome(Report):
-    """How one sync ended, however far it got."""
+    """How one sync or repair went. It is filled in on the way, so it is valid however that ends."""
 
+    before: Inventory = field(default_factory=Inventory)  # as the sync found it
     commit: Commit | None = None  # under a rollback, the pinned one
     rollback: Rollback | None = None
-    before: Inventory = field(default_factory=Inventory)  # as the sync found it
-    release: Release | None = None
-    is_install: bool = False  # no commit was applied before, and none of the app's objects exists
-    is_news: bool = False  # its output is not that of the last release
+    plan: Plan | None = None
+    same_release: Release | None = None  # where the commit changed none of the app's inputs
+    is_blocked: bool = False  # a gate stopped it before it began, as a suspension does
+    waiting: Waiting | None = None
+    approval: str | None = None  # the ID of the hold whose approval it used
     began: bool = False  # the app's own objects have started to change
     applied: bool = False
-    waiting: Waiting | None = None
+    is_settled: bool = False  # nothing is left to do
     hook_failed: bool = False
-
-
-@dataclass
-class Memory:
-    """What is known between passes, beside the inventory."""
-
-    controls: Controls = field(default_factory=Controls)
-    enforced: Release | None = None  # the last commit that began to apply
-    settled: bool = False  # its sync left nothing to do
-    seen: dict[Ref, Live] = field(default_factory=dict)  # each object as it last matched Git
-    awaited_since: dict[Ref, float] = field(default_factory=dict)
-    unused_since: dict[Ref, float] = field(default_factory=dict)
-    job_endings: dict[Ref, tuple[str, str]] = field(default_factory=dict)  # the uid, and why it failed
-
-    def how_job_ended(self, job: Ref, inventory: Inventory) -> str | None:
-        """Why it failed, "" if it succeeded, or None. That outlasts the Job, which its TTL may remove."""
-        uid, reason = self.job_endings.get(job, ("", ""))
-        return reason if uid and job in inventory.entries and inventory.entries[job].uid == uid else None
+    seen: dict[Ref, Live] = field(default_factory=dict)  # the objects that were found to match Git
 
 
 @contextmanager
-def reporting_to(report: Report) -> Iterator[None]:
-    """Turns whatever ends the work into problems, so that the daemon lives on."""
+def reporting_to(outcome: Outcome) -> Iterator[None]:
+    """Records whatever ends the block in the outcome, so that the daemon lives on."""
     try:
         yield
     except Failure as failure:
-        report.problems += failure.problems
+        outcome.problems += failure.problems
     except Waiting as waiting:
-        assert isinstance(report, Outcome)
-        report.waiting = waiting
-        if waiting.problem:
-            report.problems.append(waiting.problem)
+        outcome.waiting = waiting
+        outcome.problems += filter(None, [waiting.problem])
     except Interrupted:
         raise
     except Exception as error:
         log.exception("internal error")
-        report.problems.append(
-            Problem(f"internal error: {type(error).__name__}", "please report it, with the log")
-        )
+        fix = "please report it, with the log"
+        outcome.problems.append(Problem(f"internal error: {type(error).__name__}", fix))
+
+
+def with_release(state: AppState, outcome: Outcome) -> AppState:
+    """Makes the sync's release the one in force if it has begun to apply, however the sync ended."""
+    release, seen = outcome.same_release or state.release, state.seen
+    if outcome.seen:
+        seen = {**seen, **outcome.seen}
+    if outcome.began and outcome.plan:
+        release = outcome.plan.release
+        seen = {ref: live for ref, live in seen.items() if ref in release.desired}
+    return replace(state, release=release, seen=seen, is_settled=outcome.is_settled and not outcome.problems)
+
+
+def with_attempt(state: AppState, outcome: Outcome, inventory: Inventory) -> AppState:
+    """Adds what the status shows of the sync."""
+    waiting_for = REDACTOR.text(outcome.waiting.message) if outcome.waiting else None
+    attempt = Attempt(state.head.number, as_errors(outcome.problems), waiting_for, outcome.rollback)
+    if outcome.is_blocked:  # so that it reads Syncing from the moment that it resumes
+        attempt = (state.attempt or attempt)._replace(head_number=None)
+    objects, jobs, plan = state.objects, state.job_results, outcome.plan
+    if plan and (outcome.notes or outcome.applied):
+        objects = objects.after_sync(plan.release, outcome, plan.scope.objects, applied=outcome.applied)
+    if outcome.applied:
+        jobs = {job: result for job, result in jobs.items() if job in inventory.entries}
+    state = replace(state, attempt=attempt, objects=objects, job_results=jobs)
+    return showing_release(state, inventory, outcome.commit)
+
+
+def showing_release(state: AppState, inventory: Inventory, commit: Commit | None = None) -> AppState:
+    """Lets the status name the commits in use, and list the release's objects if it lists none yet."""
+    known = (*state.commits.values(), commit, state.release and state.release.commit)
+    return replace(
+        state,
+        commits={
+            each.sha: each for each in known if each and each.sha in (state.head.sha, inventory.revision)
+        },
+        objects=replace(state.objects, release=state.objects.release or state.release),
+        restore_errors=() if state.release else state.restore_errors,
+    )

@@ -1,262 +1,363 @@
-"""Puts the stages in order for one app. One thread at a time."""
+"""The reconciler of one app, and the only writer of its state.
+
+A pass empties the inbox, does the work that is due, and returns when to run again. The daemon's worker and
+`gitsync sync` both drive it in that way.
+"""
 
 from __future__ import annotations
 
+import math
 import time
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import cache, partial
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any, Protocol
 
-from gitsync.apply.applier import Applier, Surroundings
-from gitsync.apply.claims import contested
-from gitsync.apply.ssa.controller_rules import SCALING_KINDS
-from gitsync.apply.ssa.drift import Drift
-from gitsync.apply.steps import NEEDS_SYNC, Step, plan
-from gitsync.cluster.observer import Observer
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
-from gitsync.gc.collector import Collector, OldCopy
-from gitsync.gc.rules import Terms
-from gitsync.health.checks import Checks
-from gitsync.health.rules import assess
+from gitsync.gc.collector import Collector
 from gitsync.model import kinds
-from gitsync.model.controls import Rollback
-from gitsync.model.files import Snapshot
-from gitsync.model.history import HistoryEntry
-from gitsync.model.live import Live, Observed
-from gitsync.model.objects import Ref, dig
-from gitsync.model.problems import Failure, Problem
-from gitsync.model.record import Inventory
-from gitsync.model.report import Note, OnChange, Report
+from gitsync.model.controls import Controls
+from gitsync.model.problems import Failure
+from gitsync.model.report import Change
+from gitsync.runtime.cancellation import Interrupted, Waiting, backoff
 from gitsync.sources.repository import Repository
-from gitsync.store.controls import change_controls, read_controls
+from gitsync.store.controls import change_controls
 from gitsync.store.record import Record
-from gitsync.store.store import State
-from gitsync.sync.backup import forget_lost_objects
-from gitsync.sync.drift import DriftBackoff
-from gitsync.sync.executor import Deployer
-from gitsync.sync.gates import require_dependencies
-from gitsync.sync.outcome import Memory, Outcome, Release, reporting_to
-from gitsync.sync.release import ReleaseBuilder
-from gitsync.sync.rendering import fetch, is_customised
-from gitsync.sync.rollback import CommitUnavailable, checked_pin, controls_for, refusal, updated_pin
-from gitsync.sync.siblings import AppDirectory, Siblings
+from gitsync.store.status_part import read_previous_status
+from gitsync.store.store import Store
+from gitsync.sync.history import ReleaseHistory
+from gitsync.sync.inbox import Inbox
+from gitsync.sync.outcome import Outcome, reporting_to, showing_release, with_attempt, with_release
+from gitsync.sync.rendering import keep_redacting
+from gitsync.sync.repair import Repairer
+from gitsync.sync.schedule import Schedule, Work
+from gitsync.sync.siblings import AppDirectory
+from gitsync.sync.state import AppState, as_errors
+from gitsync.sync.subscription import Subscription
+from gitsync.sync.syncer import Syncer
 
-_MOST_STAND_INS = 20
+_SHORTEST_COLLECT_GAP = 0.5
+_SECONDS_BETWEEN_HEALTH_RETRIES = 3.0
+_SECONDS_BETWEEN_RESTORES = 7.0
+
+
+@dataclass(frozen=True)
+class Result:
+    state: AppState
+    requeue_after: float | None  # None if only a message can bring more work
+    is_waiting: bool = False  # the sync waits for something that has not gone wrong
+    has_just_rolled_back: bool = False  # the next pass applies the last healthy commit
+    transient_failures: int = 0  # how many syncs in a row have failed with transient errors only
+
+
+class SyncReporter(Protocol):
+    """Passes on what happens to the log, Events, metrics and notifications."""
+
+    def sync_started(self) -> None: ...
+
+    def changed(self, change: Change) -> None: ...
+
+    def sync_ended(self, outcome: Outcome, seconds: float) -> None: ...
+
+    def state_changed(self) -> None: ...
 
 
 class Reconciler:
     def __init__(
         self,
         app: AppSpec,
-        family: AppDirectory,
-        state: State,
+        inbox: Inbox,
+        directory: AppDirectory,
+        store: Store,
+        target: Target,
         repository: Repository,
-        history: Callable[[], Sequence[HistoryEntry]],
-        on_change: OnChange,
+        subscription: Subscription | None,
+        reporter: SyncReporter,
+        *,
+        is_daemon: bool,
     ) -> None:
-        self.record = Record(state, app.name)
-        self._preparer = ReleaseBuilder(app, family.settings, self.record)
-        self.builder = self._preparer.builder
-        self.memory = Memory()
+        """Health needs a subscription. Only a daemon enforces the last good commit and checks for drift."""
         self._app = app
-        self._family = family
-        self._settings = family.settings
-        self._owner = family.settings.owner(app.name)
-        self._state = state
-        self._cluster = state.cluster
-        self._repository = repository
-        self._history = history
-        self._on_change = on_change
-        self._is_cluster_checked = False
-        self._fights = DriftBackoff()
-        self.is_uninstalled = False
-        self._deployer = Deployer(
-            app,
-            self._owner,
-            self.record,
-            self.memory,
-            judge=partial(assess, checks=Checks(app.health_checks)),
-            on_change=on_change,
-            why_leave_drift=self._why_leave_drift,
+        self._inbox = inbox
+        self._settings = directory.settings
+        self._store = store
+        self._subscription = subscription
+        self._reporter = reporter
+        self._is_daemon = is_daemon
+        # A new commit, a control or a stop cuts these short, but never the history.
+        self._target = replace(target, cluster=target.cluster.interrupted_by(inbox.interrupt))
+        self._record = Record(Store(store.cluster.interrupted_by(inbox.interrupt), store.namespace), app.name)
+        self._history = ReleaseHistory(app.name, store, app.health_timeout)
+        self._syncer = Syncer(
+            app, directory, self._record, self._target, repository, inbox, self._history.load, self._changed
+        )
+        self._state = inbox.snapshot()
+        self._schedule = Schedule()
+        self._waiting: Waiting | None = None
+        self._transient_failures = 0
+        self._has_rolled_back = False
+        self._repairer = Repairer(self._syncer, self._record, subscription, self._schedule, self._settings)
+        self._steps: dict[Work, Callable[[], None]] = {
+            Work.WAIT: self._check_wait,
+            Work.VARIABLES: self._check_variables,
+            Work.SYNC: self._sync,
+            Work.RESTORE: self._restore,
+            Work.RETRY_REPAIRS: self._repairer.retry,
+            Work.REPAIR: partial(self._unless_blocked, self._repairer.repair_edited),
+            Work.CHECK: partial(self._unless_blocked, self._repairer.check_some),
+            Work.COLLECT: partial(self._unless_blocked, self._collect),
+            Work.HEALTH: self._check_health,
+        }
+
+    def reconcile(self) -> Result:
+        """Runs one pass. One thread at a time."""
+        self._inbox.interrupt.last_progress = time.monotonic()
+        has_new_commit, self._has_rolled_back = self._receive(), False
+        with suppress(Interrupted):  # whoever interrupts a pass has asked for another
+            # The apps that a commit changes go ahead of those that it leaves alone.
+            if not (has_new_commit and self._syncer.is_untouched(self._state)):
+                for work, step in self._steps.items():
+                    self._run_if_due(work, step)
+        is_waiting = self._waiting is not None and self._waiting.problem is None
+        return Result(
+            self._state,
+            self._schedule.requeue_after(),
+            is_waiting,
+            self._has_rolled_back,
+            self._transient_failures,
         )
 
-    def sync(self, sha: str) -> Outcome | None:
-        """None where the commit changed none of the app's inputs, so that only its SHA was recorded."""
-        outcome, memory = Outcome(), self.memory
-        settled, memory.settled = memory.settled, False
-        with reporting_to(outcome):
-            outcome.before = self.load_record(trust=settled)
-            memory.controls = read_controls(self._state, self._app.name)
-            if memory.controls.suspended:
-                return outcome
-            outcome.rollback = self._pin(sha, outcome)
-            if outcome.rollback and outcome.rollback.refused:
-                raise Failure(refusal(outcome.rollback, self._app.name))
-            snapshot = fetch(self._repository, self._app, outcome.rollback.to if outcome.rollback else sha)
-            outcome.commit = snapshot.commit
-            last = self._predecessor(sha) if settled and not outcome.rollback else None
-            if last and self.builder.render(snapshot.tree, sha) is last.rendered:
-                self.record.update(revision=sha)
-                memory.enforced, memory.settled = replace(last, commit=snapshot.commit), True
-                return None
-            # Under a rollback too, the other apps follow Git's head.
-            head = partial(fetch, self._repository, self._app, sha)
-            siblings = Siblings(self._family, self._app, sha, head, self._repository, self._state)
-            applied = self.record.inventory.revision
-            if sha != applied and not (outcome.rollback and applied):
-                require_dependencies(self._app, self._family, self._state, siblings.matcher)
-            edit = last and self._preparer.prepare_edit(snapshot, last)
-            if settled and not edit:
-                self.load_record()
-            release, observed = edit or self._prepare(snapshot)
-            recorded = () if edit else self.record.inventory.entries
-            autoscalers = [ref for ref in recorded if ref.group_kind in SCALING_KINDS]
-            self._deployer.deploy(release, observed, siblings, outcome)
-            self._restore_counts(
-                release, [ref for ref in autoscalers if ref not in self.record.inventory.entries], outcome
-            )
-        return outcome
+    def stop(self) -> None:
+        """Cuts the running pass short, and prevents any other. Thread-safe."""
+        self._inbox.interrupt.stop()
+        self._syncer.close()
 
-    def is_untouched_by(self, sha: str) -> bool:
-        """A guess that asks the cluster for no record. `sync` finds out for itself."""
-        memory = self.memory
-        if not (memory.settled and memory.enforced) or memory.controls.suspended:
-            return False
-        with reporting_to(Report()):
-            tree = fetch(self._repository, self._app, sha).tree
-            return self.builder.render(tree, sha) is memory.enforced.rendered
-        return False
+    def _receive(self) -> bool:
+        """Turns messages into work. Returns whether a new commit is all that has arrived."""
+        state, messages = self._inbox.take()
+        before, self._state, schedule = self._state, state, self._schedule
+        if state.head.number != before.head.number:
+            schedule.reset_attempts(Work.SYNC)
+        elif "head" in messages.fields and self._app.vars_from:
+            schedule.request(Work.VARIABLES)
+        if any(messages.fields[key].errors for key in ("head", "fetch") if key in messages.fields):
+            schedule.request(Work.RESTORE)
+        if messages.wants_full_sync:
+            self._set(is_settled=False)
+        has_commit = "fetch" in messages.fields and not state.fetch.errors
+        if has_commit or messages.wants_full_sync:
+            schedule.request(Work.SYNC)
+        self._repairer.add(messages.edited)
+        if messages.health_changed:
+            schedule.request(Work.HEALTH)
+        return has_commit and not messages.edited
 
-    def recall(self) -> None:
-        """Finds the last good commit after a restart, to enforce it while the newest cannot be."""
-        revision = self.load_record().revision
-        self.memory.controls = read_controls(self._state, self._app.name)
-        if revision:
-            self.memory.enforced = self._prepare(fetch(self._repository, self._app, revision))[0]
-
-    def repair(
-        self, refs: Collection[Ref], *, thorough: bool = False, edited: Mapping[Ref, Live] | None = None
-    ) -> Report:
-        """Touches only these objects, and none that a later commit has begun to change.
-
-        `thorough` asks the server even about those whose fingerprint is as it was.
-        `edited` are some that a watch has shown, and that will be read whole anyway.
-        """
-        report = Report()
-        with reporting_to(report):
-            inventory = self.load_record(trust=not thorough)
-            desired = self.memory.enforced.desired if self.memory.enforced else {}
-            items = [desired[ref] for ref in refs if ref in desired and ref in inventory.entries]
-            items = [item for item in items if inventory.entries[item.ref].digest == item.digest]
-            observer = Observer(self._cluster, self._app.name)
-            observer.observed.live |= edited or {}
-            observed = observer.look(item.ref for item in items)
-            steps = plan(items, observed, inventory, self.memory.seen, thorough=thorough)
-            if self._app.self_heal:
-                steps = [_deferred_if_pinned(step) for step in steps]
-            around = Surroundings(self._on_change, self._why_leave_drift)
-            applier = Applier(self.record, self._app, self._owner, around)
-            with applier.recording(steps):
-                if applier.check(
-                    steps, contested(self._cluster, steps, self._owner, lambda owner, ref: False)
-                ):
-                    applier.write(steps)
-            self.memory.seen |= applier.result.seen
-            report.notes, report.problems = applier.result.notes, applier.result.problems
-            report.notes |= self._deployer.repair_hooks(desired, refs)
-        return report
-
-    def collect(self, last_users: Collection[Ref] = ()) -> dict[Ref, OldCopy]:
-        terms = Terms(self._owner, self._app.prune)
-        old = Collector(self.record, terms, self._settings.gc_grace, self._on_change).run(
-            self.memory.unused_since, last_users
-        )
-        self.memory.unused_since = {ref: copy.unused_since for ref, copy in old.items() if copy.unused_since}
-        return old
-
-    def load_record(self, *, trust: bool = False) -> Inventory:
-        inventory = self.record.load(trust=trust)
-        self.is_uninstalled |= inventory.uninstalling
-        if self.is_uninstalled:
-            fix = f"finish with `gitsync uninstall {self._app.name}`; then restart gitsync to install it anew"
-            raise Failure(Problem("the app is being uninstalled", fix))
-        if not self._is_cluster_checked:
-            forget_lost_objects(self.record, self._owner, self._history)
-            self._is_cluster_checked = True
-        self.record.assume(
-            cluster=self._cluster.identity() or inventory.cluster,
-            source=self.record.inventory.source or self._app.source,
-            ref=self._app.ref,
-            customised=is_customised(self._app),
-        )
-        return self.record.inventory
-
-    def _restore_counts(self, release: Release, gone: Sequence[Ref], outcome: Outcome) -> None:
-        """Git's `replicas` counts again once an autoscaler is really gone, which no fingerprint shows."""
-        namespaces = {ref.namespace for ref in gone}
-        items = release.desired.items() if gone else ()
-        if scaled := [
-            ref
-            for ref, item in items
-            if ref.namespace in namespaces and dig(item.body, "spec", "replicas") is not None
-        ]:
-            report = self.repair(scaled, thorough=True)
-            outcome.notes |= report.notes
-            outcome.problems += report.problems
-
-    def _pin(self, sha: str, outcome: Outcome) -> Rollback | None:
-        @cache
-        def output_of(commit: str) -> str:
+    def _run_if_due(self, work: Work, step: Callable[[], None]) -> None:
+        if self._schedule.is_due(work):
+            self._inbox.interrupt.raise_if_stopping()
+            self._schedule.cancel(work)
             try:
-                snapshot = fetch(self._repository, self._app, commit)
-            except Failure as failure:
-                raise CommitUnavailable(*failure.problems) from None
-            return self._preparer.declare(snapshot)[1].output
+                step()
+            except Interrupted:
+                self._schedule.request(work)
+                raise
 
-        def stand_ins() -> Iterator[str]:
-            for entry in self._history():
-                yield from entry.commits if old and entry.output == old.output else ()
-            with suppress(Failure):
-                yield from self._repository.lineage(sha, [], _MOST_STAND_INS)
+    def _unless_blocked(self, step: Callable[[AppState], AppState]) -> None:
+        """Skips the step in a suspended app. Resuming syncs the app, which finds whatever was skipped."""
+        if self._syncer.may_act(self._state):
+            self._set_with_record(step(self._state))
 
-        old = pin = self.memory.controls.rollback
-        if old:
-            with reporting_to(outcome):  # a commit that does not render leaves the pin where it is
-                pin = updated_pin(old, sha, output_of, self._history())
-        if pin:
-            with suppress(Failure):  # it may pass, and the sync meets and reports it too
-                pin = checked_pin(pin, output_of, stand_ins)
-        changes = controls_for(pin)
-        controls = self.memory.controls.model_copy(update=changes)
-        if controls.rollback != old:
-            self.memory.controls = controls
-            change_controls(self._state, self._app.name, lambda now: changes if now.rollback == old else {})
-        return controls.rollback
+    def _set(self, state: AppState | None = None, **fields: Any) -> AppState:
+        self._state = replace(state or self._state, **fields)
+        self._inbox.publish(self._state)
+        return self._state
 
-    def _predecessor(self, sha: str) -> Release | None:
-        """The release in force, if that commit is a new one and the record agrees."""
-        last, inventory = self.memory.enforced, self.record.inventory
-        is_recorded = last and (last.commit.sha, last.output) == (inventory.revision, inventory.output)
-        return last if is_recorded and sha != inventory.revision else None
+    def _set_controls(self, controls: Controls) -> AppState:
+        return self._set(controls=controls)
 
-    def _prepare(self, snapshot: Snapshot) -> tuple[Release, Observed]:
-        return self._preparer.prepare(
-            snapshot, self.memory.enforced.desired if self.memory.enforced else None
+    def _set_with_record(self, state: AppState | None = None, **fields: Any) -> None:
+        record = self._record
+        self._set(
+            state,
+            inventory=record.inventory,
+            record_exists=record.exists if record.loaded else None,
+            is_uninstalled=self._syncer.is_uninstalled,
+            history=self._history.loaded,
+            **fields,
         )
 
-    def _why_leave_drift(self, ref: Ref, drift: Drift) -> Note | None:
-        if not self._app.self_heal:
-            return Note("OutOfSync", f"{drift}, and self-heal is off")
-        self._fights.forget(time.monotonic())
-        return self._fights.why_wait(ref, drift, time.monotonic())
+    def _load_previous(self) -> None:
+        """Reads, once, the history and the status that the app's last holder left."""
+        self._history.load()
+        if self._state.previous is None:
+            previous = read_previous_status(self._store, self._app.name)
+            jobs = {**previous.job_results, **self._state.job_results}
+            self._set_with_record(previous=previous, unused_since=previous.unused_since, job_results=jobs)
 
+    def _changed(self, change: Change) -> None:
+        if self._subscription and change.ref.group_kind == kinds.JOB:
+            self._subscription.follow_job(change.ref)
+        self._history.changed(change)
+        self._reporter.changed(change)
 
-def _deferred_if_pinned(step: Step) -> Step:
-    """A deleted Job runs anew with today's config, which only a sync works out."""
-    is_gone = step.live is None and step.verdict == "confirm"
-    return (
-        replace(step, verdict=NEEDS_SYNC)
-        if is_gone and step.ref.group_kind == kinds.JOB and step.desired.needs
-        else step
-    )
+    def _check_wait(self) -> None:
+        if self._waiting and self._waiting.has_ended():
+            self._schedule.request(Work.SYNC)
+        elif self._waiting:
+            self._schedule.request(
+                Work.WAIT, backoff(self._schedule.count_attempt(Work.WAIT), first=0.1, longest=1)
+            )
+
+    def _check_variables(self) -> None:
+        if self._syncer.have_variables_changed():
+            self._schedule.request(Work.SYNC)
+
+    def _sync(self) -> None:
+        state = self._state
+        self._schedule.request(Work.RESTORE)
+        # A rollback goes ahead even while the newest commit cannot be fetched.
+        is_fetched = state.fetch.sha == state.head.sha and not state.fetch.errors
+        if state.head.sha is None or not (is_fetched or state.controls.rollback):
+            return
+        with suppress(Failure):  # the sync reports the same error
+            self._load_previous()
+        was_healthy = self._note_health()
+        self._reporter.sync_started()
+        outcome, started_at = Outcome(), datetime.now(UTC)
+        self._set(is_settled=False)
+        try:
+            with reporting_to(outcome):
+                self._syncer.sync(state.head.sha, self._set_controls, outcome, was_settled=state.is_settled)
+        finally:
+            self._set(with_release(self._state, outcome))
+        if outcome.problems and self._inbox.interrupt.stopping:
+            raise Interrupted  # the stop ended it, which is not the commit's fault
+        if not outcome.same_release:
+            self._reporter.sync_ended(outcome, (datetime.now(UTC) - started_at).total_seconds())
+            # First, so that the new commit never reads Synced with the old one's health.
+            self._follow(outcome)
+            self._history.synced(outcome, self._state.controls, started_at, was_healthy=was_healthy)
+            if outcome.applied:  # before it reads Synced, or a stop just then would lose the release
+                with suppress(Failure):
+                    self._history.save()
+        self._set_with_record(with_attempt(self._state, outcome, self._record.inventory))
+        self._reporter.state_changed()
+        with suppress(Failure):  # the next sync tries again
+            self._record.update()
+            if self._is_daemon and outcome.commit:
+                self._record.create()  # so that `wait` can tell why a first commit fails
+            self._set_with_record()
+            if self._state.has_record:
+                self._history.save()
+        self._schedule_after_sync(outcome)
+
+    def _follow(self, outcome: Outcome) -> None:
+        if self._subscription and (release := self._state.release):
+            plan = outcome.plan if outcome.plan and outcome.plan.release is release else None
+            keep_redacting(self._app, release.desired, release.rendered)
+            changed, notes = (plan.scope.objects, outcome.notes) if plan else (None, {})
+            self._subscription.follow(
+                release.desired, changed, notes, self._state.seen, self._record.inventory
+            )
+
+    def _schedule_after_sync(self, outcome: Outcome) -> None:
+        schedule, state = self._schedule, self._state
+        schedule.request(Work.HEALTH)
+        self._waiting = outcome.waiting
+        if outcome.waiting:
+            schedule.reset_attempts(Work.WAIT)
+            schedule.request(Work.WAIT, 0.1)
+        is_transient = outcome.problems and all(problem.transient for problem in outcome.problems)
+        self._transient_failures = self._transient_failures + 1 if is_transient else 0
+        if outcome.problems or any(note.revisit for note in outcome.notes.values()):
+            schedule.retry(Work.SYNC, outcome.problems)
+            self._set(is_settled=False)
+        old_copies = state.inventory.old_copies()
+        if (old_copies or state.old_copies) and (
+            self._is_daemon or state.inventory.revision == state.head.sha
+        ):
+            if has_changed := old_copies != state.old_copies.keys():
+                schedule.reset_attempts(Work.COLLECT)
+            schedule.request(Work.COLLECT, 0 if has_changed else self._settings.gc_grace)
+        if self._is_daemon:
+            self._repairer.schedule_check(state)
+
+    def _restore(self) -> None:
+        """Enforces the last good commit, if no release is in force yet."""
+        if self._state.release or not self._is_daemon:
+            return
+        outcome = Outcome()
+        with reporting_to(outcome):
+            self._load_previous()
+            self._set(release=self._syncer.last_good_release(self._set_controls))
+        self._follow(outcome)
+        inventory = self._record.inventory
+        paused = f"drift repair is paused, since the last good commit {inventory.revision} cannot be had"
+        problems = [
+            replace(p, message=f"{paused}: {p.message}") for p in outcome.problems[:1] if inventory.revision
+        ]
+        self._set_with_record(showing_release(self._state, inventory), restore_errors=as_errors(problems))
+        if outcome.problems:
+            self._schedule.request(Work.RESTORE, _SECONDS_BETWEEN_RESTORES)
+        self._schedule.request(Work.HEALTH)
+        self._repairer.schedule_check(self._state)
+
+    def _collect(self, state: AppState) -> AppState:
+        outcome, grace = Outcome(), self._settings.gc_grace
+        with reporting_to(outcome):
+            collector = Collector(self._record, self._target, grace, self._changed, prune=self._app.prune)
+            old = collector.run(
+                state.unused_since, {user for copy in state.old_copies.values() for user in copy.kept_by}
+            )
+            unused_since = {ref: copy.unused_since for ref, copy in old.items() if copy.unused_since}
+            state = replace(state, old_copies=old, unused_since=unused_since)
+        if self._record.inventory.old_copies() or outcome.problems:
+            until_due = min(state.unused_since.values(), default=time.time()) + grace - time.time()
+            # Look often at first, so that the status follows a rollout as the old Pods end.
+            gap = backoff(self._schedule.count_attempt(Work.COLLECT), first=5, longest=math.inf)
+            self._schedule.request(Work.COLLECT, max(_SHORTEST_COLLECT_GAP, min(until_due, gap)))
+        return replace(state, collect_errors=as_errors(outcome.problems))
+
+    def _check_health(self) -> None:
+        health, started = self._subscription and self._subscription.health, time.monotonic()
+        if health:
+            with suppress(Failure):  # it only adds a cause to a verdict
+                health.look_for_missing_config()
+        try:
+            self._load_previous()
+            self._note_health()
+            if self._state.has_record:
+                self._history.save()
+                self._consider_rollback()
+        except Failure:
+            self._schedule.request(Work.HEALTH, _SECONDS_BETWEEN_HEALTH_RETRIES)
+        if health and (seconds := health.next_look_in(started)) is not None:
+            self._schedule.request(Work.HEALTH, seconds)
+        # A release that keeps failing to apply is rolled back once it has done so for long enough.
+        if self._app.rollback == "auto" and self._state.attempt and self._state.attempt.errors:
+            self._schedule.request(Work.HEALTH, _SECONDS_BETWEEN_HEALTH_RETRIES)
+
+    def _note_health(self) -> bool:
+        """Marks the running release as healthy in the history if it is, and returns whether it is."""
+        is_healthy = self._subscription is not None and self._subscription.health.is_healthy()
+        if is_healthy and self._history.mark_healthy():
+            self._set(history=self._history.loaded)
+        return is_healthy
+
+    def _consider_rollback(self) -> None:
+        state = self._inbox.snapshot()  # a commit that has just been polled may be the fix
+        if self._app.rollback != "auto" or state.controls.rollback or not self._syncer.may_act(state):
+            return
+        if not (self._subscription and state.release and state.head.sha and state.is_up_to_date):
+            return
+        if pin := self._history.why_roll_back(state.head.sha, self._subscription.health.unhealthy()):
+            self._reporter.state_changed()  # so that the failure is reported ahead of the rollback
+            controls = change_controls(
+                self._store, self._app.name, lambda now: {"rollback": now.rollback or pin}
+            )
+            self._set(controls=controls, is_settled=False)
+            self._schedule.request(Work.SYNC)
+            self._has_rolled_back = True

@@ -1,7 +1,8 @@
-"""Takes a commit as far as the desired set. It changes no object, so `diff` and a sync share it."""
+"""Turns a commit into a release: the desired objects, with their hashed copies. It changes no object."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -12,16 +13,35 @@ from gitsync.apply.hashing.pinning import ConfigPinning
 from gitsync.cluster.client import version_of
 from gitsync.cluster.discovery import Catalog
 from gitsync.cluster.observer import Observer
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec, Settings
-from gitsync.gc.prune import leaving
+from gitsync.gc.plan import leaving
 from gitsync.model.desired import DesiredSet
-from gitsync.model.files import Snapshot
+from gitsync.model.digests import digest
+from gitsync.model.files import Commit, Snapshot
+from gitsync.model.history import Definition
 from gitsync.model.live import Observed
-from gitsync.model.objects import Rendered, group_kind_of
+from gitsync.model.objects import Ref, Rendered, group_kind_of
+from gitsync.model.problems import Problem
 from gitsync.model.redact import REDACTOR, Redactor
 from gitsync.store.record import Record
-from gitsync.sync.outcome import Release
 from gitsync.sync.rendering import AppRenderer, require_manifests
+
+
+@dataclass(frozen=True)
+class Release:
+    commit: Commit
+    rendered: Rendered
+    desired: DesiredSet
+    output: str  # a digest of all that the commit declares
+    awaited: tuple[Problem, ...] = ()  # objects whose kind the cluster does not serve yet
+    definition: Definition | None = None
+
+
+class Prepared(NamedTuple):
+    release: Release
+    observed: Observed
+    changed: tuple[Ref, ...] | None = None  # if set, all other objects are as in the previous release
 
 
 class _Basis(NamedTuple):
@@ -37,49 +57,54 @@ class _Basis(NamedTuple):
 
 
 class ReleaseBuilder:
-    """One thread at a time. The record must be loaded."""
+    """Builds one app's releases, on one thread at a time. The record must be loaded."""
 
     def __init__(
         self,
         app: AppSpec,
         settings: Settings,
         record: Record,
+        target: Target,
         *,
         read_only: bool = False,
         redactor: Redactor = REDACTOR,
     ) -> None:
         """With `read_only`, not even a missing salt is stored."""
-        self.builder = AppRenderer(app, settings, record.state.cluster, redactor)
+        self.renderer = AppRenderer(app, settings, target.cluster, redactor)
         self._app = app
         self._settings = settings
         self._record = record
-        self._cluster = record.state.cluster
+        self._cluster = target.cluster
         self._read_only = read_only
         self._basis: _Basis | None = None
 
     def declare(self, snapshot: Snapshot) -> tuple[Rendered, Declared]:
-        rendered = self._render(snapshot)
+        rendered = self.render(snapshot)
         return rendered, self._declare(rendered)[0]
 
-    def prepare(self, snapshot: Snapshot, previous: DesiredSet | None = None) -> tuple[Release, Observed]:
+    def prepare(self, snapshot: Snapshot, previous: Release | None = None) -> Prepared:
         self._basis = None
-        rendered = self._render(snapshot)
+        rendered = self.render(snapshot)
         declared, scopes, catalog = self._declare(rendered)
-        grants, secrets = Grants(declared.objects), rendered.secrets | self.builder.secret_variables
+        grants, secrets = Grants(declared.objects), rendered.secrets | self.renderer.secret_variables
         observer = Observer(self._cluster, self._app.name)
         observer.look([*declared.objects, *self._record.inventory.entries])
-        desired = self._continuity(observer).desired_set(declared.objects, previous or {}, secrets, grants)
+        desired = self._pinning(observer).desired_set(
+            declared.objects, previous.desired if previous else {}, secrets, grants
+        )
         self._basis = _Basis(desired, rendered, declared, scopes, catalog, grants, secrets)
-        release = Release(snapshot.commit, rendered, desired, declared.output, declared.awaited)
-        return release, observer.observed
+        release = Release(
+            snapshot.commit, rendered, desired, declared.output, declared.awaited, self._definition
+        )
+        return Prepared(release, observer.observed)
 
-    def prepare_edit(self, snapshot: Snapshot, last: Release) -> tuple[Release, Observed] | None:
-        """Looks only at what changed since `last`, which is fully applied. None where that is too little."""
-        rendered, basis, entries = self._render(snapshot), self._basis, self._record.inventory.entries
+    def prepare_edit(self, snapshot: Snapshot, last: Release) -> Prepared | None:
+        """Prepares only what changed since `last`, which is fully applied. None if that is not enough."""
+        rendered, basis, entries = self.render(snapshot), self._basis, self._record.inventory.entries
         if (
             basis is None
             or basis.desired is not last.desired
-            or basis.secrets != rendered.secrets | self.builder.secret_variables
+            or basis.secrets != rendered.secrets | self.renderer.secret_variables
             or basis.catalog != self._cluster.catalog()
         ):
             return None
@@ -100,16 +125,16 @@ class ReleaseBuilder:
         copies = {item.ref._replace(name=item.hashed_name) for item in before if item.hashed_name}
         observer = Observer(self._cluster, self._app.name)
         observer.look([*edit.touched, *(copy for copy in copies if copy in entries)])
-        part = self._continuity(observer).desired_set(edit.touched, last.desired, basis.secrets, basis.grants)
+        part = self._pinning(observer).desired_set(edit.touched, last.desired, basis.secrets, basis.grants)
         desired = {**last.desired, **part}
         for copy in copies - part.keys():
             del desired[copy]
         self._basis = basis._replace(desired=desired, rendered=rendered, declared=edit.declared)
-        release = Release(snapshot.commit, rendered, desired, edit.declared.output, (), tuple(part))
-        return release, observer.observed
+        release = Release(snapshot.commit, rendered, desired, edit.declared.output, (), self._definition)
+        return Prepared(release, observer.observed, tuple(part))
 
-    def _render(self, snapshot: Snapshot) -> Rendered:
-        return self.builder.render(snapshot.tree, snapshot.commit.sha)
+    def render(self, snapshot: Snapshot) -> Rendered:
+        return self.renderer.render(snapshot.tree, snapshot.commit.sha)
 
     def _declare(self, rendered: Rendered) -> tuple[Declared, Scopes, Catalog]:
         inventory, manifests = self._record.inventory, rendered.manifests
@@ -119,9 +144,14 @@ class ReleaseBuilder:
         scopes = Scopes(manifests, catalog, inventory.entries)
         return declare(manifests, scopes, self._app, self._settings, self._salt), scopes, catalog
 
-    def _continuity(self, observer: Observer) -> ConfigPinning:
-        return ConfigPinning(self._cluster, self._app, observer, self._record.inventory, self._salt)
+    def _pinning(self, observer: Observer) -> ConfigPinning:
+        return ConfigPinning(self._cluster, self._app, observer, self._record, self._salt)
+
+    @cached_property
+    def _definition(self) -> Definition:
+        content = self._app.definition
+        return Definition(digest(content, key=self._salt), content)
 
     @cached_property
     def _salt(self) -> bytes:
-        return self._record.state.salt(create=not self._read_only)
+        return self._record.store.salt(create=not self._read_only)

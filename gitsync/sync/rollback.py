@@ -63,7 +63,7 @@ def _with_head_as_bad(pin: Rollback, sha: str, output: str) -> Rollback:
     return pin.model_copy(update=fields)
 
 
-def checked_pin(pin: Rollback, output_of: OutputOf, stand_ins: Callable[[], Iterable[str]]) -> Rollback:
+def checked_pin(pin: Rollback, output_of: OutputOf, substitutes: Callable[[], Iterable[str]]) -> Rollback:
     """The pin with a commit that renders, or with the cause where there is none.
 
     A commit stops rendering when its key is retired or Git forgets it. One with the same output will do.
@@ -73,7 +73,7 @@ def checked_pin(pin: Rollback, output_of: OutputOf, stand_ins: Callable[[], Iter
     except Failure as failure:
         if _is_transient(failure):
             raise
-        for commit in stand_ins() if pin.output and not pin.refused else ():
+        for commit in substitutes() if pin.output and not pin.refused else ():
             with suppress(Failure):
                 if commit != pin.to and output_of(commit) == pin.output:
                     return pin.model_copy(update={"to": commit, "checked": True})

@@ -1,4 +1,4 @@
-"""Judges whether the running release should be undone. Pure: the caller brings the time."""
+"""Decides whether the running release should be rolled back. Pure: the caller passes the time."""
 
 from __future__ import annotations
 
@@ -12,24 +12,24 @@ from gitsync.model.objects import Ref
 from gitsync.sync.outcome import Outcome
 
 _MOST_OBJECTS = 2000
-_SLACK = 60.0  # for watches and the publisher to catch up
+_SLACK = 60.0  # for the watches to catch up
 
 
-def is_open(trial: RolloutAnalysis, entry: HistoryEntry, timeout: float, now: datetime) -> bool:
-    """Trouble long after a release is not its fault."""
-    age = (now - (trial.applied_at or now)).total_seconds()
+def is_open(analysis: RolloutAnalysis, entry: HistoryEntry, timeout: float, now: datetime) -> bool:
+    """Whether the release can still be blamed. Trouble long after it is not its fault."""
+    age = (now - (analysis.applied_at or now)).total_seconds()
     return age <= (timeout if entry.healthy_at else 2 * timeout + _SLACK)
 
 
 def advanced(
-    trial: RolloutAnalysis, outcome: Outcome, changed: Collection[Ref], now: datetime
+    analysis: RolloutAnalysis, outcome: Outcome, changed: Collection[Ref], now: datetime
 ) -> RolloutAnalysis:
-    is_failing = bool(outcome.problems) and not (outcome.applied or outcome.waiting or trial.applied_at)
-    with_health = sorted(ref for ref in {*trial.changed, *changed} if ref.group_kind not in CONFIG)
-    return trial.model_copy(
+    is_failing = bool(outcome.problems) and not (outcome.applied or outcome.waiting or analysis.applied_at)
+    with_health = sorted(ref for ref in {*analysis.changed, *changed} if ref.group_kind not in CONFIG)
+    return analysis.model_copy(
         update={
-            "applied_at": trial.applied_at or (now if outcome.applied else None),
-            "failing_since": (trial.failing_since or now) if is_failing else None,
+            "applied_at": analysis.applied_at or (now if outcome.applied else None),
+            "failing_since": (analysis.failing_since or now) if is_failing else None,
             "hook_failed": outcome.hook_failed,
             "changed": frozenset(with_health[:_MOST_OBJECTS]),
         }
@@ -37,21 +37,21 @@ def advanced(
 
 
 def why_undo(
-    trial: RolloutAnalysis,
+    analysis: RolloutAnalysis,
     entry: HistoryEntry,
-    unwell: Sequence[tuple[Ref, Verdict]],
+    unhealthy: Sequence[tuple[Ref, Verdict]],
     timeout: float,
     now: datetime,
 ) -> str | None:
     if entry.outcome == "Failed" and (
-        trial.hook_failed or (now - (trial.failing_since or now)).total_seconds() > timeout
+        analysis.hook_failed or (now - (analysis.failing_since or now)).total_seconds() > timeout
     ):
         return entry.message
-    if not is_open(trial, entry, timeout, now):
+    if not is_open(analysis, entry, timeout, now):
         return None
     # An object that the release did not touch counts only where nothing else can explain it.
-    blames_all = trial.was_healthy_before and not entry.healthy_at
-    for ref, verdict in unwell:
-        if verdict.health == "Degraded" and (blames_all or ref in trial.changed):
+    blames_all = analysis.was_healthy_before and not entry.healthy_at
+    for ref, verdict in unhealthy:
+        if verdict.health == "Degraded" and (blames_all or ref in analysis.changed):
             return f"{ref} turned Degraded: {verdict.reason}"
     return None

@@ -1,4 +1,4 @@
-"""Tells whether another URL and ref lead to the commit that an app reads, however they are spelt."""
+"""Tells whether another URL and ref lead to the commit that an app reads, however they are written."""
 
 from __future__ import annotations
 
@@ -9,15 +9,15 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from gitsync.apps.lookups import Address
 from gitsync.config import AppSpec
 from gitsync.config.addresses import is_same_repository
+from gitsync.config.app import Address
 from gitsync.model.problems import Failure
 from gitsync.model.redact import without_credentials
 from gitsync.sources.repository import Repository
 
 
-class Reader(NamedTuple):
+class RefReader(NamedTuple):
     """An app, or a list of apps, that reads a ref."""
 
     address: Address
@@ -26,7 +26,7 @@ class Reader(NamedTuple):
 
 
 class CommitMatcher:
-    """Lasts for one pass. It asks Git only about readers that are spelt otherwise and may be related."""
+    """Serves one pass. It asks Git only about readers with another URL or ref that may be related."""
 
     def __init__(
         self,
@@ -43,15 +43,15 @@ class CommitMatcher:
         self._cache_dir = cache_dir
         self._past = cache(past)
 
-    def is_spelt_alike(self, reader: Reader) -> bool:
+    def has_same_url_and_ref(self, reader: RefReader) -> bool:
         return reader.ref == self._app.ref and self._is_our_repository(reader.address)
 
-    def match(self, readers: Iterable[Reader]) -> dict[Reader, bool | Failure]:
-        """A Failure stands for one of which Git cannot tell just now."""
-        answers: dict[Reader, bool | Failure] = {}
-        to_ask: dict[Address | None, list[Reader]] = defaultdict(list)
+    def match(self, readers: Iterable[RefReader]) -> dict[RefReader, bool | Failure]:
+        """Returns whether each reader is at our commit, or a Failure if Git cannot tell now."""
+        answers: dict[RefReader, bool | Failure] = {}
+        to_ask: dict[Address | None, list[RefReader]] = defaultdict(list)
         for reader in readers:
-            answers[reader] = self.is_spelt_alike(reader) or reader.revision == self.sha
+            answers[reader] = self.has_same_url_and_ref(reader) or reader.revision == self.sha
             if answers[reader]:
                 continue
             if self._is_our_repository(reader.address):

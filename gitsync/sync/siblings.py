@@ -1,4 +1,4 @@
-"""Other apps that read the same commit, so that an object which moves between two is not deleted."""
+"""Finds what other apps declare at the same commit, so that an object which moves to one is not deleted."""
 
 from __future__ import annotations
 
@@ -7,8 +7,9 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, cached_property
 
 from gitsync.apply.declare import Scopes
-from gitsync.apps.lookups import Address, Lookup
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec, Settings
+from gitsync.config.app import Address
 from gitsync.model.files import Snapshot
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
@@ -16,70 +17,76 @@ from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, Redactor, printable
 from gitsync.model.status import AppSummary, ErrorStatus
 from gitsync.render.app import MissingPath
-from gitsync.signals.dispatcher import Signals
 from gitsync.sources.lineage import LINEAGE_LENGTH
 from gitsync.sources.repository import Repository
 from gitsync.store.record import Record
 from gitsync.store.record_format import decode_head
 from gitsync.store.status_part import ReportedStatus
-from gitsync.store.store import INVENTORY, STATUS, State
+from gitsync.store.store import INVENTORY, STATUS, Store
 from gitsync.sync.rendering import AppRenderer
-from gitsync.sync.same_commit import CommitMatcher, Reader
+from gitsync.sync.same_commit import CommitMatcher, RefReader
 
 
 class AppDirectory:
-    """Knows every app of this process, and remembers what each declares at the commit last asked about."""
+    """All apps of this process, as a sync sees them. It caches what each declares. Thread-safe."""
 
-    def __init__(self, apps: Iterable[AppSpec], settings: Settings) -> None:
+    def __init__(
+        self,
+        apps: Iterable[AppSpec],
+        settings: Settings,
+        summary_of: Callable[[str], AppSummary | None] = lambda name: None,
+    ) -> None:
+        """`summary_of` returns None for an app that this process does not know."""
         self.apps = {app.name: app for app in apps}
         self.settings = settings
-        self.signals = Signals(settings)
-        # None for an app that is none of this process's business.
-        self.summary_of: Callable[[str], AppSummary | None] = lambda name: None
+        self.summary_of = summary_of
         # Repositories and refs whose newest commit may hold an app that is not known.
         self.unsettled: Collection[tuple[str, str | None]] = ()
-        self.listed_at: Mapping[Lookup, str] = {}  # the commit at which each glob and list was last read
+        self.lists: Collection[
+            RefReader
+        ] = ()  # each glob and list, with the commit at which it was last read
         self._leaving: set[str] = set()
         self._declared: dict[str, tuple[str, AppSpec, frozenset[Ref]]] = {}
         self._lock = threading.Lock()
 
-    def regroup(
+    def set_apps(
         self,
         apps: Mapping[str, AppSpec],
         unsettled: Collection[tuple[str, str | None]],
         *,
         ran: Iterable[str],
     ) -> None:
-        """`ran` are the apps that this process has been running."""
+        """Replaces the apps. `ran` names those that this process has been running."""
         with self._lock:
             self._leaving = {*self._leaving, *ran} - apps.keys()
             self.apps, self.unsettled = dict(apps), unsettled
             self._declared = {name: known for name, known in self._declared.items() if name in apps}
 
     def recorded_as_orphan(self, name: str) -> None:
-        """From now on the record speaks for it, and so shows if another gitsync takes the app on."""
+        """Trusts the app's record from now on, which shows whether another gitsync takes the app."""
         with self._lock:
             self._leaving.discard(name)
 
-    def is_orphan(self, name: str, state: State) -> bool:
-        """Only an app that was seen to leave. Any other that we lack may be run elsewhere."""
+    def is_orphan(self, name: str, store: Store) -> bool:
+        """Whether the app was seen to leave the config. Any other unknown app may run elsewhere."""
         if name in self.apps:
             return False
         if name in self._leaving:
             return True
-        status = state.read(name, STATUS)
+        status = store.read(name, STATUS)
         return status is not None and status.content.get("sync") == "Orphaned"
 
-    def declared(self, app: AppSpec, snapshot: Snapshot, state: State, redactor: Redactor) -> frozenset[Ref]:
+    def declared(self, app: AppSpec, snapshot: Snapshot, store: Store, redactor: Redactor) -> frozenset[Ref]:
         with self._lock:
             sha, known, refs = self._declared.get(app.name, ("", app, frozenset()))
         if (sha, known) != (snapshot.commit.sha, app):
+            cluster = Target.of(store.cluster, app, self.settings).cluster
             try:
-                builder = AppRenderer(app, self.settings, state.cluster.for_app(app, self.settings), redactor)
-                manifests = builder.render(snapshot.tree, snapshot.commit.sha).manifests
+                renderer = AppRenderer(app, self.settings, cluster, redactor)
+                manifests = renderer.render(snapshot.tree, snapshot.commit.sha).manifests
             except MissingPath:
                 manifests = ()
-            scopes = Scopes(manifests, state.cluster.catalog())
+            scopes = Scopes(manifests, cluster.catalog())
             refs = frozenset(scopes.ref(manifest.body, app.namespace) for manifest in manifests)
             with self._lock:
                 self._declared[app.name] = snapshot.commit.sha, app, refs
@@ -87,30 +94,34 @@ class AppDirectory:
 
 
 class Siblings:
-    """One app's siblings at one commit. Does nothing until it is asked."""
+    """The other apps, seen from one app at one commit. It reads nothing until it is asked."""
 
     def __init__(
         self,
-        family: AppDirectory,
+        directory: AppDirectory,
         app: AppSpec,
         sha: str,
         snapshot: Callable[[], Snapshot],
         repository: Repository,
-        state: State,
+        store: Store,
         redactor: Redactor = REDACTOR,
     ) -> None:
-        self.matcher = CommitMatcher(app, sha, repository, family.settings.cache_dir, self._lineage)
-        self.is_orphan = cache(lambda name: family.is_orphan(name, state))
+        self._matcher = CommitMatcher(app, sha, repository, directory.settings.cache_dir, self._lineage)
+        self.is_orphan = cache(lambda name: directory.is_orphan(name, store))
         self._redactor = redactor
-        self._family = family
+        self._directory = directory
         self._app = app
         self._sha = sha
         self._repository = repository
         self._snapshot = cache(snapshot)
-        self._state = state
-        self._listed_at = family.listed_at  # read before the apps, which are then at least as new
+        self._store = store
+        self._lists = directory.lists  # read before the apps, which are then at least as new
 
-    def heir(self, ref: Ref) -> str | None:
+    def why_handed_over(self, ref: Ref, exists: bool) -> str | None:
+        """Returns why another app may need the object or, if it is gone, its entry in the record."""
+        takers = (name for name, declared in self._declared.items() if declared and ref in declared)
+        if not exists and any(Record(self._store, name).load().declares(ref) for name in takers):
+            return None
         for name, declared in self._declared.items():
             if declared is not None and ref in declared:
                 return f"it is handed over to the app {name}"
@@ -121,22 +132,25 @@ class Siblings:
         unknown = next((name for name, declared in self._declared.items() if declared is None), None)
         return unknown and f"the app {unknown} may declare it, and does not render here at this commit"
 
-    def heir_of_entry(self, ref: Ref) -> str | None:
-        """Like `heir`, for an object that is gone. None once the heir's record has it."""
-        heirs = (name for name, declared in self._declared.items() if declared and ref in declared)
-        return (
-            None if any(Record(self._state, name).load().declares(ref) for name in heirs) else self.heir(ref)
-        )
-
     def apps_near(self, namespaces: Collection[str]) -> set[str]:
         """The other apps that may have had objects in those namespaces."""
-        near, apps = {*namespaces, self._app.namespace}, self._family.apps
+        near, apps = {*namespaces, self._app.namespace}, self._directory.apps
         recorded = set(self._recorded_apps) - {self._app.name}
         return {name for name in recorded if name not in apps or apps[name].namespace in near}
 
+    def is_behind(self, name: str, revision: str | None) -> bool:
+        """Whether that app reads the same commit, and has not applied it yet."""
+        if (other := self._directory.apps.get(name)) is None or revision == self._sha:
+            return False
+        reader = RefReader(other.address, other.ref, revision)
+        if isinstance(answer := self._matcher.match([reader])[reader], Failure):
+            raise answer
+        return answer
+
     def hands_over(self, owner: str, ref: Ref) -> bool:
+        """Whether the object's owner no longer declares it at this commit."""
         namespace, _, name = owner.partition("/")
-        if namespace != self._state.namespace:
+        if namespace != self._store.namespace:
             return False
         if self.is_orphan(name):
             return True
@@ -145,49 +159,47 @@ class Siblings:
 
     @cached_property
     def _claimants(self) -> dict[str, str]:
-        """By object: an app that declares it and cannot take it yet, whichever repository that reads."""
+        """Maps an object to an app that declares it and cannot take it yet, whatever its repository."""
 
         def errors_of(name: str) -> Sequence[ErrorStatus]:
-            if summary := self._family.summary_of(name):
+            if summary := self._directory.summary_of(name):
                 return summary.errors
-            part = self._state.read(name, STATUS)
-            posted = ReportedStatus.of(self._state, name, part.content).summary if part else None
+            part = self._store.read(name, STATUS)
+            posted = ReportedStatus.of(self._store, name, part.content).summary if part else None
             return posted.errors if posted else ()
 
-        others = sorted({*self._family.apps, *self._recorded_apps} - {self._app.name})
-        errors = zip(others, self._state.store.in_parallel(errors_of, others), strict=True)
+        others = sorted({*self._directory.apps, *self._recorded_apps} - {self._app.name})
+        errors = zip(others, self._store.cluster.in_parallel(errors_of, others), strict=True)
         return {
             error.object: name for name, found in errors for error in found if error.object and error.file
         }
 
     @cached_property
     def _recorded_apps(self) -> list[str]:
-        return self._state.apps()
+        return self._store.apps()
 
     @cached_property
     def _may_have_new_apps(self) -> bool:
-        own = Address.of(self._app), self._app.ref
-        lists = [Reader(Address(repo, None), ref) for repo, ref in self._family.unsettled]
-        # One that shares the app's poll is always read first.
+        own = self._app.address, self._app.ref
+        lists = [RefReader(Address(repo, None), ref) for repo, ref in self._directory.unsettled]
+        # A list that shares the app's poll is always read first.
         lists += [
-            Reader(lookup.address, lookup.ref, sha)
-            for lookup, sha in self._listed_at.items()
-            if sha != self._sha and (lookup.address, lookup.ref) != own
+            each for each in self._lists if each.revision != self._sha and (each.address, each.ref) != own
         ]
-        return any(self.matcher.match(lists).values())
+        return any(self._matcher.match(lists).values())
 
     @cached_property
     def _declared(self) -> dict[str, frozenset[Ref] | None]:
-        """None for a sibling of which that cannot be known."""
-        apps = {name: app for name, app in self._family.apps.items() if name != self._app.name}
+        """What each app that reads this commit declares, or None if that cannot be known."""
+        apps = {name: app for name, app in self._directory.apps.items() if name != self._app.name}
         readers = {name: self._reader(app) for name, app in apps.items()}
         elsewhere = dict(self._run_elsewhere())
         for name, inventory in elsewhere.items():
             if inventory.source:
                 keys = {**inventory.source._asdict(), "name": name, "ref": inventory.ref}
                 apps[name] = AppSpec.model_validate(keys)
-                readers[name] = Reader(Address.of(apps[name]), inventory.ref, inventory.revision)
-        matches = self.matcher.match(readers.values())
+                readers[name] = RefReader(apps[name].address, inventory.ref, inventory.revision)
+        matches = self._matcher.match(readers.values())
         return {
             name: self._declared_by(apps[name], elsewhere.get(name)) if matches[reader] is True else None
             for name, reader in readers.items()
@@ -198,27 +210,27 @@ class Siblings:
         if recorded and recorded.customised:
             if recorded.revision != self._sha:
                 return None
-            whole = Record(self._state, app.name).load()
+            whole = Record(self._store, app.name).load()
             return frozenset(filter(whole.declares, whole.entries))
         try:
-            return self._family.declared(app, self._snapshot(), self._state, self._redactor)
+            return self._directory.declared(app, self._snapshot(), self._store, self._redactor)
         except Failure:
             return None
 
-    def _reader(self, app: AppSpec) -> Reader:
-        reader = Reader(Address.of(app), app.ref)
-        if self.matcher.is_spelt_alike(reader):
+    def _reader(self, app: AppSpec) -> RefReader:
+        reader = RefReader(app.address, app.ref)
+        if self._matcher.has_same_url_and_ref(reader):
             return reader
-        summary = self._family.summary_of(app.name)
+        summary = self._directory.summary_of(app.name)
         if revision := summary and (summary.revision or summary.target):
             return reader._replace(revision=revision)
         # An app that is passing to another replica may show no commit.
-        head = self._state.read(app.name, INVENTORY)
+        head = self._store.read(app.name, INVENTORY)
         return reader._replace(revision=head.content.get("revision") if head else None)
 
     def _lineage(self) -> Collection[str] | None:
-        """None where Git cannot tell just now."""
-        status = self._state.read(self._app.name, STATUS)
+        """Returns the commits that this app has read before, or None if Git cannot tell now."""
+        status = self._store.read(self._app.name, STATUS)
         recorded = list(status.content.get("lineage", ())) if status else []
         try:  # the recorded ones may lag, or be from before a force-push
             return {*recorded, *self._repository.lineage(self._sha, recorded, LINEAGE_LENGTH)}
@@ -227,8 +239,8 @@ class Siblings:
 
     def _run_elsewhere(self) -> Iterable[tuple[str, Inventory]]:
         """Apps that have a record here but are not in our config, and are not known to have left it."""
-        for name in set(self._recorded_apps) - self._family.apps.keys() - {self._app.name}:
-            if head := self._state.read(name, INVENTORY):
+        for name in set(self._recorded_apps) - self._directory.apps.keys() - {self._app.name}:
+            if head := self._store.read(name, INVENTORY):
                 inventory = decode_head(head.content, {})
                 if not inventory.uninstalling and not self.is_orphan(name):
                     yield name, inventory

@@ -1,93 +1,116 @@
-"""Keeps the live view covering one app's objects, and passes on what it sees of them."""
+"""Subscribes one app to the informer cache, and passes its events to the inbox and the health tracker."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 
-from gitsync.apply.hashing.pinning import cleans_up_after_itself
-from gitsync.cluster.informers import InformerCache, Place
-from gitsync.config import AppSpec
+from gitsync.cluster.client import Cluster
+from gitsync.cluster.informers import InformerCache, WatchKey
+from gitsync.cluster.pod_informers import Trimmer
+from gitsync.config import AppSpec, Settings
+from gitsync.health.pods import workloads_of
 from gitsync.health.rules import assess
-from gitsync.model.kinds import JOB
+from gitsync.health.trim import needs_body, trim, trim_pod
+from gitsync.model.desired import DesiredSet
+from gitsync.model.kinds import CRD, JOB
+from gitsync.model.live import Live
 from gitsync.model.objects import Ref, dicts, dig, without
 from gitsync.model.pod_templates import pod_specs
 from gitsync.model.problems import Problem
+from gitsync.model.record import Inventory, JobResult
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Note
-from gitsync.store.record import Record
 from gitsync.sync.health import HealthTracker
-from gitsync.sync.outcome import Memory, Release
+from gitsync.sync.inbox import Inbox
+
+
+def informer_cache(cluster: Cluster, settings: Settings) -> InformerCache:
+    """Creates a cache that keeps as much of each object as health needs."""
+    return InformerCache(cluster, settings, Trimmer(needs_body, trim, trim_pod, workloads_of))
 
 
 class Subscription:
-    def __init__(self, app: AppSpec, view: InformerCache, memory: Memory, record: Record) -> None:
-        self.view = view
-        self.vitals = HealthTracker(app, view, lambda job: memory.how_job_ended(job, record.inventory))
-        # Called from watch threads with objects that may have drifted, which may be none.
-        self.on_notice: Callable[[Collection[Ref]], None] = lambda suspects: None
+    def __init__(self, app: AppSpec, cache: InformerCache, inbox: Inbox) -> None:
+        self.cache = cache
+        self.health = HealthTracker(app, cache, lambda: inbox.snapshot().job_results)
         self._name = app.name
-        self._memory = memory
-        self._record = record
-        self._places: frozenset[Place] = frozenset()
-        self._early: set[Place] = set()
+        self._inbox = inbox
+        self._desired: DesiredSet = {}
+        self._keys: frozenset[WatchKey] = frozenset()
+        self._job_keys: set[WatchKey] = set()
         self._workloads: frozenset[Ref] = frozenset()
 
-    def follow(self, release: Release, notes: Mapping[Ref, Note]) -> None:
-        desired, before, scope = release.desired, self._places, self.view.cluster.scope
-        one_of_each = {ref[:3]: ref for ref in self._record.inventory.entries}.values()
-        in_scope = (ref for ref in one_of_each if not scope or ref.namespace in scope)
-        self._places, self._early = frozenset(map(self.view.place_of, in_scope)), set()
-        focus = desired if release.focus is None else release.focus
-        self._workloads = frozenset(ref for ref in self._workloads.difference(focus) if ref in desired) | {
-            ref
-            for ref in focus
-            if ref.namespace and (not scope or ref.namespace in scope) and pod_specs(desired[ref].body)
-        }
-        self.view.follow(self._name, self, self._places, self._workloads)
-        self.vitals.track(desired, self._memory.seen)
-        self.vitals.take_notes(notes)
-        # Where another app has started the watch, we have missed both its list and its events.
-        for place in self._places - before:
-            if (watched := self.view.kinds.get(place)) and watched.objects is not None:
-                self.relisted(place)
+    def follow(
+        self,
+        desired: DesiredSet,
+        changed: Collection[Ref] | None,
+        notes: Mapping[Ref, Note],
+        written: Mapping[Ref, Live],
+        inventory: Inventory,
+    ) -> None:
+        """Watches the objects of the release in force. `changed` names those that differ from the last."""
+
+        def is_in_scope(ref: Ref) -> bool:
+            return not self.cache.cluster.scope or ref.namespace in self.cache.cluster.scope
+
+        one_of_each = {ref[:3]: ref for ref in inventory.entries}.values()
+        before, self._keys = self._keys, frozenset(map(self.cache.key_of, filter(is_in_scope, one_of_each)))
+        self._desired, self._job_keys = desired, set()
+        changed = desired if changed is None else changed
+        unchanged = (ref for ref in self._workloads.difference(changed) if ref in desired)
+        new = (ref for ref in changed if ref.namespace and is_in_scope(ref) and pod_specs(desired[ref].body))
+        self._workloads = frozenset((*unchanged, *new))
+        self.cache.subscribe(self._name, self, self._keys, self._workloads)
+        self.health.track(desired, notes, written, inventory)
+        # If another app started the watch, we have missed both its list and its events.
+        for key in self._keys - before:
+            if (informer := self.cache.informers.get(key)) and informer.objects is not None:
+                self.relisted(key)
 
     def follow_job(self, job: Ref) -> None:
-        """At once, since a Job with a TTL can fail and vanish before the sync ends."""
-        self._early.add(self.view.place_of(job))
-        self.view.follow(self._name, self, self._places | self._early, self._workloads)
+        """Watches Jobs at once, since one with a TTL can fail and vanish before the sync ends."""
+        self._job_keys.add(self.cache.key_of(job))
+        self.cache.subscribe(self._name, self, self._keys | self._job_keys, self._workloads)
 
-    def faults(self) -> list[Problem]:
-        faults = {
-            watched.fault for watched in map(self.view.kinds.get, self._places) if watched and watched.fault
-        }
-        return [
-            Problem(f"a watch is down: {fault}")
-            for fault in sorted(faults | self.view.pods.faults(self._name))
-        ]
+    def repaired(
+        self,
+        refs: Collection[Ref],
+        notes: Mapping[Ref, Note],
+        written: Mapping[Ref, Live],
+        inventory: Inventory,
+    ) -> None:
+        self.health.track(None, notes, written, inventory)
+        if any(ref.group_kind == CRD for ref in refs):
+            self.cache.wake_custom_kinds()
 
-    def is_absent_with_ttl(self, ref: Ref) -> bool:
-        item = self._memory.enforced.desired.get(ref) if self._memory.enforced else None
-        return bool(
-            item and ref.group_kind == JOB and not self.view.get(ref) and cleans_up_after_itself(item)
+    def cached(self, ref: Ref) -> Live | None:
+        return cached.live if (cached := self.cache.get(ref)) else None
+
+    def problems(self) -> list[Problem]:
+        informers = map(self.cache.informers.get, self._keys)
+        faults = {each.fault for each in informers if each and each.fault} | self.cache.pods.faults(
+            self._name
         )
+        return [Problem(f"a watch is down: {fault}") for fault in sorted(faults)]
 
     def noticed(self, refs: Collection[Ref], *, edited: bool) -> None:
         for ref in refs:
-            if ref.group_kind == JOB:
-                self._note_ending(ref)
-        self.vitals.touch(refs)
-        self.on_notice(refs if edited else ())
+            if ref.group_kind == JOB and (result := self._result_of(ref)):
+                self._inbox.job_ended(ref, result)
+        self.health.touch(refs)
+        self._inbox.objects_changed(refs if edited else ())
 
-    def relisted(self, place: Place) -> None:
-        desired = self._memory.enforced.desired if self._memory.enforced else {}
-        refs = [ref for ref in desired if ref.kind == place.kind.kind and self.view.place_of(ref) == place]
-        watched = self.view.kinds.get(place)
-        self.noticed(refs, edited=watched is None or not watched.fault)
+    def relisted(self, key: WatchKey) -> None:
+        refs = [ref for ref in self._desired if ref.kind == key.kind.kind and self.cache.key_of(ref) == key]
+        informer = self.cache.informers.get(key)
+        self.noticed(refs, edited=informer is None or not informer.fault)
 
-    def _note_ending(self, job: Ref) -> None:
-        if (seen := self.view.get(job)) and seen.body:
-            conditions = dicts(dig(seen.body, "status", "conditions"))
-            ends = {each.get("type") for each in conditions if each.get("status") == "True"}
-            if ends & {"Complete", "Failed"}:
-                failure = REDACTOR.text(assess(without(seen.body, "metadata", "deletionTimestamp")).reason)
-                self._memory.job_endings[job] = seen.live.uid, failure if "Failed" in ends else ""
+    def _result_of(self, job: Ref) -> JobResult | None:
+        if not ((cached := self.cache.get(job)) and cached.body):
+            return None
+        conditions = dicts(dig(cached.body, "status", "conditions"))
+        ends = {each.get("type") for each in conditions if each.get("status") == "True"}
+        if "Failed" in ends:
+            verdict = assess(without(cached.body, "metadata", "deletionTimestamp"))
+            return JobResult(cached.live.uid, REDACTOR.text(verdict.reason))
+        return JobResult(cached.live.uid, "") if "Complete" in ends else None

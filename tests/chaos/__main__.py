@@ -1,4 +1,4 @@
-"""`make chaos`: three replicas under faults, and then the verdicts. docs/chaos.md has the method."""
+"""`make chaos`: three replicas under faults, and then the verdicts. docs/reference/chaos.md has the method."""
 
 import argparse
 import random

@@ -31,4 +31,4 @@ class InProcessDaemon(DaemonClient):
         self.connect(self.enter_context(serving(self._daemon, Listener("127.0.0.1", 0))), environment)
 
     def stop_scheduler(self):
-        self._daemon.scheduler.shutdown()
+        self._daemon.queue.stop()

@@ -40,7 +40,7 @@ class Installation:
         return self.world.plane.kubectl("--namespace", self.namespace, *arguments, **options)
 
     def apply(self, apps):
-        """As docs/install.md says. Returns once the Pods exist."""
+        """As docs/guides/install.md says. Returns once the Pods exist."""
         world = self.world
         self.edit("config.yaml", lambda config: config.update(apps=apps))
         if self.path == WHOLE_CLUSTER:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec, Settings
 from gitsync.model.files import Commit, Snapshot
 from gitsync.model.history import last_healthy
@@ -16,7 +17,7 @@ from gitsync.store.controls import read_controls
 from gitsync.store.history import read_history
 from gitsync.store.record import load_existing
 from gitsync.store.record_format import FORMAT
-from gitsync.store.store import State
+from gitsync.store.store import Store
 from gitsync.sync.release import ReleaseBuilder
 
 FIXTURES = Path(__file__).parent
@@ -30,12 +31,12 @@ def test_every_format_has_a_fixture():
 def restored(world, version):
     for body in json.loads((FIXTURES / str(version) / "record.json").read_text()):
         world.create(body, namespace=world.state_namespace)
-    return State(Cluster(Connection.open(world.kubeconfig)), world.state_namespace)
+    return Store(Cluster(Connection.open(world.kubeconfig)), world.state_namespace)
 
 
 def test_a_record_of_format_1_opens_whole_and_its_commit_needs_no_write(world):
-    state = restored(world, 1)
-    status = recorded_status(state, "shop")
+    store = restored(world, 1)
+    status = recorded_status(store, store.cluster, "shop")
     assert (status.sync, status.message, status.revision, status.replica) == (
         "Suspended",
         "stocktaking",
@@ -50,23 +51,24 @@ def test_a_record_of_format_1_opens_whole_and_its_commit_needs_no_write(world):
         ("data", None, None),
     ]
     assert [copy.object for copy in status.old_copies] == ["ConfigMap/shop/settings-7sf5sxtqiv"]
-    assert read_controls(state, "shop").suspended_because == "stocktaking"
-    assert last_healthy(read_history(state, "shop").history).subject == "Open the shop"
+    assert read_controls(store, "shop").suspended_because == "stocktaking"
+    assert last_healthy(read_history(store, "shop").history).subject == "Open the shop"
 
     # Other digests or names would make an upgrade write every object, or restart its Pods.
-    record, app = load_existing(state, "shop"), AppSpec(repo="/srv/shop", name="shop", namespace="shop")
+    record, app = load_existing(store, "shop"), AppSpec(repo="/srv/shop", name="shop", namespace="shop")
     (files := world.folder / "files").mkdir()
     shutil.copy(FIXTURES / "1" / "shop.yaml", files)
     snapshot = Snapshot(Commit(REVISION, "", "", datetime.now(UTC)), Worktree(files))
-    release, _ = ReleaseBuilder(app, Settings(), record, read_only=True).prepare(snapshot)
+    target = Target.of(store.cluster, app, Settings())
+    release = ReleaseBuilder(app, Settings(), record, target, read_only=True).prepare(snapshot).release
     recorded = {ref: entry.digest for ref, entry in record.inventory.entries.items() if not entry.left_at}
     assert ({ref: item.digest for ref, item in release.desired.items()}, len(recorded)) == (recorded, 5)
     assert release.output == record.inventory.output
 
 
 def test_a_record_of_format_2_opens_whole(world):
-    state = restored(world, 2)
-    inventory = load_existing(state, "shop").inventory
+    store = restored(world, 2)
+    inventory = load_existing(store, "shop").inventory
     assert inventory.cluster == "b6060331-8682-400c-807e-faa091339bc4"
     assert {
         ref.name: entry.provenance for ref, entry in inventory.entries.items() if not entry.collected
@@ -74,7 +76,9 @@ def test_a_record_of_format_2_opens_whole(world):
         **dict.fromkeys(("settings", "password", "web"), "created"),
         "token": "adopted",
     }
-    pin, (_, undone, first) = read_controls(state, "shop").rollback, read_history(state, "shop").history
+    pin, (_, undone, first) = read_controls(store, "shop").rollback, read_history(store, "shop").history
     assert (pin.to, pin.output, pin.checked) == (first.latest_commit, first.output, True)
     assert pin.outputs == {undone.commit: undone.output}
-    assert [kept.object for kept in recorded_status(state, "shop").kept] == ["Secret/shop/token"]
+    assert [kept.object for kept in recorded_status(store, store.cluster, "shop").kept] == [
+        "Secret/shop/token"
+    ]

@@ -9,7 +9,7 @@ import pytest
 from gitsync.apply.hashing.names import hashed_name, suffixed_by_kustomize
 from gitsync.config import AppSpec
 from gitsync.model.kinds import CONFIG_MAP, JOB, SECRET
-from gitsync.model.record import Entry, Gate, Hold, Inventory, Pin, Run, Source
+from gitsync.model.record import CommitHold, Entry, HookRun, Inventory, Pin, PruneHold, Source
 from gitsync.store.record_format import (
     chunk_count,
     chunk_of,
@@ -99,9 +99,9 @@ INVENTORY = Inventory(
     "main",
     "abc",
     "salt-digest",
-    Hold("1f", "why"),
-    Gate("2e", "def", "salt-next", ("create A",), approved=True),
-    Run("3d", "salt-next", install=False, resumes=1, done=("pre",), failed="why"),
+    PruneHold("1f", "why"),
+    CommitHold("2e", "def", "salt-next", ("create A",), approved=True),
+    HookRun("3d", "salt-next", install=False, resumes=1, done=("pre",), failed="why"),
     entries=ENTRIES,
 )
 FORMAT_1_HEAD = {

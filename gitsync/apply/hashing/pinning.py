@@ -12,7 +12,6 @@ from gitsync.apply import jobs
 from gitsync.apply.declare import with_digest
 from gitsync.apply.hashing.copies import Grants, Naming, choose_names, hash_config, is_outdated, outdated
 from gitsync.apply.hashing.names import content_of, stem, stem_of, suffixed_by_kustomize
-from gitsync.apply.other_apps import other_inventory
 from gitsync.apply.ssa.adoption import gives_up_fields
 from gitsync.apply.ssa.controller_values import keep_controller_values
 from gitsync.apply.ssa.dry_run import dry_run, keeps_templates
@@ -34,7 +33,8 @@ from gitsync.model.digests import digest, have_other_salts, salted_digest
 from gitsync.model.objects import GroupKind, Json, Ref, dig
 from gitsync.model.pod_templates import mounted_config, templates, with_config_names
 from gitsync.model.problems import Failure
-from gitsync.model.record import Entry, Inventory, Pin
+from gitsync.model.record import Entry, Pin
+from gitsync.store.record import Record, inventory_of_owner
 
 
 def cleans_up_after_itself(job: Desired) -> bool:
@@ -49,20 +49,20 @@ def is_same_job(recorded: Pin | None, desired: Pin | None) -> bool:
 
 
 class ConfigPinning:
-    """Lasts for one sync."""
+    """Chooses the hashed names for one sync, and pins the workloads that must keep the names they have."""
 
     def __init__(
-        self, cluster: Cluster, app: AppSpec, observer: Observer, inventory: Inventory, salt: bytes
+        self, cluster: Cluster, app: AppSpec, observer: Observer, record: Record, salt: bytes
     ) -> None:
         self._cluster = cluster
         self._app = app
         self._observer = observer
         self._observed = observer.observed
-        self._inventory = inventory
-        self._entries = inventory.entries
+        self._inventory = record.inventory
+        self._entries = record.inventory.entries
         self._salt = salt
         self._config = cache(cluster.get)
-        self._other_inventory = cache(partial(other_inventory, cluster))
+        self._other_inventory = cache(partial(inventory_of_owner, record.store))
         self._copies_in = cache(self._list_copies)
 
     def desired_set(
@@ -202,9 +202,7 @@ class ConfigPinning:
         """Whether the app that it comes from changed that config, and did not get as far as the workload."""
         owner = workload.body["metadata"]["annotations"][OWNER]
         live = self._observed.live.get(workload.ref)
-        inventory = (
-            self._other_inventory(owner, live.owner) if live and live.owner not in ("", owner) else None
-        )
+        inventory = self._other_inventory(live.owner) if live and live.owner not in ("", owner) else None
         if inventory is None or workload.ref not in inventory.entries:
             return False
         if pin := inventory.entries[workload.ref].pin:

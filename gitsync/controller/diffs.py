@@ -8,12 +8,14 @@ from contextlib import ExitStack, closing, suppress
 from functools import cache, partial
 from pathlib import Path
 
-from gitsync.apps.lookups import Address, Found, Lookup
+from gitsync.apps.lookups import Found, Lookup
 from gitsync.apps.registry import read_apps
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import Unreachable
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec, Settings
 from gitsync.config.addresses import is_same_repository
+from gitsync.config.app import Address
 from gitsync.config.loading import Config
 from gitsync.diff.against_cluster import diff_cluster
 from gitsync.diff.between_commits import Version, base_version, compare, version_at
@@ -23,6 +25,7 @@ from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import ErrorStatus
 from gitsync.sources.repository import Repository
+from gitsync.store.store import Store
 from gitsync.sync.siblings import AppDirectory
 
 _ANCESTOR = re.compile(r"(.+?)((?:~\d{0,3}|\^)*)", re.DOTALL)
@@ -59,7 +62,7 @@ class Sources(ExitStack):
         return self._resolve_base(self._address(app), ref)
 
     def _address(self, app: AppSpec) -> Address:
-        return self._checkout or Address.of(app)
+        return self._checkout or app.address
 
     def _repository(self, address: Address) -> Repository:
         return self.enter_context(
@@ -85,12 +88,14 @@ class Sources(ExitStack):
 
 
 def against_cluster(
-    chosen: Sequence[AppSpec], family: AppDirectory, cluster: Cluster, sources: Sources
+    chosen: Sequence[AppSpec], directory: AppDirectory, home: Cluster, sources: Sources
 ) -> Iterator[Diff]:
     def diff(app: AppSpec) -> Diff:
-        return diff_cluster(app, family, cluster, sources.repository(app), sources.target(app))
+        target = Target.of(home, app, directory.settings)
+        return diff_cluster(app, directory, store, target, sources.repository(app), sources.target(app))
 
-    cluster.catalog()
+    store = Store(home, directory.settings.state_namespace)
+    home.catalog()
     return (_or_its_errors(app.name, partial(diff, app)) for app in chosen)
 
 
@@ -122,7 +127,7 @@ def since(
         app = unverified(new[name])
         return version_at(app, sources.settings, sources.repository(app), sources.target(app))
 
-    def heir(app: AppSpec, ref: Ref) -> str | None:
+    def why_handed_over(app: AppSpec, ref: Ref) -> str | None:
         for other in new.values():
             if other.name != app.name and is_same_repository(other.source.repo, app.source.repo):
                 try:
@@ -139,11 +144,11 @@ def since(
             return compare(Version(app, sha, note="The app is new."), now(name))
         before = base_version(app, sources.settings, sources.repository(app), sha)
         if name in new:
-            return compare(before, now(name), partial(heir, app))
+            return compare(before, now(name), partial(why_handed_over, app))
         target = sources.target(app)
         note = f"The app is gone. Its objects stay until `gitsync uninstall {name}`."
         after = Version(app, target if isinstance(target, str) else None, note=note, is_gone=True)
-        return compare(before, after, partial(heir, app))
+        return compare(before, after, partial(why_handed_over, app))
 
     return (_or_its_errors(name, partial(diff, name)) for name in names)
 

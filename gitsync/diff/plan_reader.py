@@ -1,19 +1,20 @@
-"""Reads what a rehearsal of a sync has to say about each object."""
+"""Turns a plan and its dry run into one finding for each object."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from gitsync.apply.applier import Rehearsal
+from gitsync.apply.applier import DryRunResult
 from gitsync.apply.hashing.names import suffixed_by_kustomize
 from gitsync.apply.hooks import PHASES, Hooks
 from gitsync.apply.ssa.merge import Evidence, Write
 from gitsync.apply.steps import Step
 from gitsync.cluster.client import version_of
 from gitsync.cluster.errors import ApiError
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
 from gitsync.diff.fields import as_far_as_declared
 from gitsync.diff.finding import COLLECTED, RELEASED, Finding, hook_reason
@@ -21,7 +22,7 @@ from gitsync.diff.merged import merged
 from gitsync.diff.own_names import OwnNames, unsuffixed
 from gitsync.diff.past import Past
 from gitsync.diff.report import Findings
-from gitsync.gc.prune import Forecast
+from gitsync.gc.plan import PrunePlan
 from gitsync.model import kinds
 from gitsync.model.annotations import COPY_OF
 from gitsync.model.hooks import Phase
@@ -29,25 +30,25 @@ from gitsync.model.live import Observed
 from gitsync.model.objects import Json, Ref, dig
 from gitsync.model.pod_templates import mounted_config
 from gitsync.model.problems import Problem
+from gitsync.model.record import Inventory
 from gitsync.model.report import Note, Report
-from gitsync.store.record import Record
-from gitsync.sync.outcome import Release
+from gitsync.sync.release import Release
 
 
-class Survey:
+class PlanReader:
     def __init__(
         self,
         app: AppSpec,
-        owner: str,
-        record: Record,
+        target: Target,
+        inventory: Inventory,
         release: Release,
         past: Past,
         variables: Collection[str],
     ) -> None:
         self._app = app
-        self._owner = owner
-        self._cluster = record.state.cluster
-        self._entries = record.inventory.entries
+        self._owner = target.owner
+        self._cluster = target.cluster
+        self._entries = inventory.entries
         self._desired = desired = release.desired
         self._past = past
         declared = [*desired.values(), *past.declared.values()]
@@ -60,11 +61,11 @@ class Survey:
             if item.collected and not item.copy_of
         }
 
-    def add_declared(self, steps: Sequence[Step], rehearsal: Rehearsal, result: Report) -> None:
+    def add_steps(self, steps: Sequence[Step], dry_run: DryRunResult, result: Report) -> None:
         def look(step: Step) -> Finding | None:
             if note := result.notes.get(step.ref):
                 return self._noted(step, note)
-            return self._written(step, rehearsal.writes.get(step.ref))
+            return self._written(step, dry_run.writes.get(step.ref))
 
         self.found.problems += result.problems
         looked = self._cluster.in_parallel(look, steps)
@@ -81,13 +82,13 @@ class Survey:
                         config.ref, action, f"its hashed copy: {copy.reason}"
                     )
         self.found.objects += findings.values()
-        judged = result.notes.keys() | rehearsal.writes.keys()
+        judged = result.notes.keys() | dry_run.writes.keys()
         if count := sum(step.ref not in judged and not step.desired.copy_of for step in steps):
             what = "1 object" if count == 1 else f"{count} objects"
             self.found.notes.append(
                 f"The server cannot check {what} until more of the commit is in, such as a Namespace."
             )
-        if name := rehearsal.implicit_namespace:
+        if name := dry_run.implicit_namespace:
             body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             self.found.objects.append(Finding(kinds.NAMESPACE.ref("", name), "create", after=body))
 
@@ -103,18 +104,20 @@ class Survey:
                     self._finding(ref, "hook", reason, before=last and last.body, after=body)
                 )
 
-    def add_leaving(self, forecast: Forecast, observed: Observed) -> None:
+    def add_prunes(
+        self, prunes: PrunePlan, waits_for: Callable[[Ref], str | None], observed: Observed
+    ) -> None:
         def add(ref: Ref, action: Any, reason: str | None) -> None:
             last = self._past.declared.get(ref) if action != "keep" else None
             self.found.objects.append(self._finding(ref, action, reason, before=last and last.body))
 
-        for ref, waits_for in forecast.deleted.items():
-            add(ref, "prune", waits_for and f"it waits for {waits_for}")
-        for ref, reason in forecast.held.items():
-            add(ref, "held", reason)
-        for ref in forecast.released:
-            add(ref, "keep", RELEASED)
-        for ref, note in forecast.notes.items():
+        for candidate in prunes.delete:
+            add(candidate.ref, "prune", (user := waits_for(candidate.ref)) and f"it waits for {user}")
+        for ref in prunes.held:
+            add(ref, "held", prunes.hold and prunes.hold.reason)
+        for candidate in prunes.release:
+            add(candidate.ref, "keep", RELEASED)
+        for ref, note in prunes.notes.items():
             if note.sync == "Unknown":
                 self.found.problems.append(Problem(note.message or "", ref=ref))
             else:

@@ -1,4 +1,4 @@
-"""The ways in which an object stops being an app's without being deleted."""
+"""Releases an object: it stops belonging to an app, and is not deleted."""
 
 from __future__ import annotations
 

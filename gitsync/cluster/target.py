@@ -1,0 +1,26 @@
+"""The cluster that an app deploys to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from gitsync.cluster.client import Cluster
+from gitsync.cluster.connection import WriteGuard
+from gitsync.config import AppSpec, Settings
+
+
+@dataclass(frozen=True)
+class Target:
+    cluster: Cluster  # it acts as the app's account
+    owner: str  # the owner annotation of the app's objects
+    state_namespace: str  # gitsync's own state in it must never be deleted
+
+    @classmethod
+    def of(cls, home: Cluster, app: AppSpec, settings: Settings) -> Target:
+        """Chooses the cluster and the account for an app."""
+        account = app.service_account
+        user = account and f"system:serviceaccount:{account.replace('/', ':')}"
+        return cls(home.as_user(user, settings.scope), settings.owner(app.name), settings.state_namespace)
+
+    def guarded_by(self, guard: WriteGuard) -> Target:
+        return replace(self, cluster=self.cluster.guarded_by(guard))

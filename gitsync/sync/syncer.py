@@ -1,0 +1,245 @@
+"""The steps of one sync, from a commit's SHA to the executed plan. It never writes the app's state."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache, partial
+
+from gitsync.apply.ssa.controller_rules import SCALING_KINDS
+from gitsync.cluster.observer import Observer
+from gitsync.cluster.target import Target
+from gitsync.config import AppSpec
+from gitsync.model.controls import Controls, Rollback
+from gitsync.model.history import HistoryEntry
+from gitsync.model.live import Live
+from gitsync.model.objects import Ref, dig
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.record import Inventory, job_failure
+from gitsync.model.report import OnChange
+from gitsync.runtime.cancellation import Waiting
+from gitsync.sources.repository import Repository
+from gitsync.store.controls import change_controls, read_controls
+from gitsync.store.record import Record
+from gitsync.sync.backup import forget_lost_objects
+from gitsync.sync.executor import Executor
+from gitsync.sync.finished_jobs import inherit_finished_jobs
+from gitsync.sync.gates import Allow, Hold, Proposal, Wait, check_gates, gate_chain
+from gitsync.sync.inbox import Inbox
+from gitsync.sync.outcome import Outcome, reporting_to
+from gitsync.sync.plan import Plan, Scope
+from gitsync.sync.planner import Planner
+from gitsync.sync.release import Release, ReleaseBuilder
+from gitsync.sync.rendering import fetch, is_customised
+from gitsync.sync.rollback import CommitUnavailable, checked_pin, controls_for, refusal, updated_pin
+from gitsync.sync.siblings import AppDirectory, Siblings
+from gitsync.sync.state import AppState
+
+_MOST_SUBSTITUTE_COMMITS = 20
+
+# Tells the reconciler of controls that were read or are about to be written, and returns its new state.
+SetControls = Callable[[Controls], AppState]
+
+
+class Syncer:
+    def __init__(
+        self,
+        app: AppSpec,
+        directory: AppDirectory,
+        record: Record,
+        target: Target,
+        repository: Repository,
+        inbox: Inbox,
+        history: Callable[[], Sequence[HistoryEntry]],
+        on_change: OnChange,
+    ) -> None:
+        self.is_uninstalled = False
+        self._app = app
+        self._directory = directory
+        self._record = record
+        self._store = record.store
+        self._target = target
+        self._repository = repository
+        self._inbox = inbox
+        self._executor = Executor(
+            app, record, target, on_change=on_change, why_job_failed=self._why_job_failed
+        )
+        self._history = history
+        self._releases = ReleaseBuilder(app, directory.settings, record, target)
+        self._gates = gate_chain(app, directory, record.store, target)
+        self._has_checked_for_backup = False
+
+    def sync(self, sha: str, set_controls: SetControls, outcome: Outcome, *, was_settled: bool) -> None:
+        """Syncs the commit. After a settled sync it looks only at what the commit changes, if it can."""
+        record, releases = self._record, self._releases
+        outcome.before = self._load_record(trust=was_settled)
+        state = set_controls(read_controls(self._store, self._app.name))
+        if not self.may_act(state):
+            outcome.is_blocked = True
+            return
+        pin = outcome.rollback = self._update_pin(sha, state.controls, set_controls, outcome)
+        if pin and pin.refused:
+            raise Failure(refusal(pin, self._app.name))
+        snapshot = fetch(self._repository, self._app, pin.to if pin else sha)
+        outcome.commit = snapshot.commit
+        last = state.release if was_settled and not pin and self._follows(state.release, sha) else None
+        if last and releases.render(snapshot) is last.rendered:
+            record.update(revision=sha)
+            outcome.same_release, outcome.is_settled = replace(last, commit=snapshot.commit), True
+            return
+
+        # Under a rollback too, the other apps follow Git's head.
+        head = partial(fetch, self._repository, self._app, sha)
+        siblings = Siblings(self._directory, self._app, sha, head, self._repository, self._store)
+        applied = record.inventory.revision
+        if sha != applied and not (pin and applied) and not self._passes(Proposal(siblings), state, outcome):
+            return
+        edit = last and releases.prepare_edit(snapshot, last)
+        if was_settled and not edit:
+            self._load_record()
+        release, observed, changed = edit or releases.prepare(snapshot, state.release)
+        scope = Scope("rollback" if pin else "sync", changed)
+        autoscalers = (
+            [] if edit else [ref for ref in record.inventory.entries if ref.group_kind in SCALING_KINDS]
+        )
+        failed = inherit_finished_jobs(record, self._target, scope.select(release), observed, siblings)
+        for job, result in failed.items():
+            self._inbox.job_ended(job, result)
+
+        planner = Planner(self._app, record, self._target, state, release, observed, siblings)
+        plan = outcome.plan = planner.plan(scope)
+        if self._passes(Proposal(plan=plan), state, outcome):
+            self._record_approval(plan, state, outcome)
+            self._executor.sync(plan, planner, siblings, outcome)
+            self._restore_replicas(release, autoscalers, state, outcome)
+
+    def may_act(self, state: AppState) -> bool:
+        return isinstance(check_gates(self._gates, Proposal(), state), Allow)
+
+    def repair(
+        self, release: Release, scope: Scope, state: AppState, outcome: Outcome, known: Mapping[Ref, Live]
+    ) -> None:
+        """Repairs the objects in the scope. `known` saves reading those that a watch has just shown."""
+        self._load_record(trust=scope.purpose == "repair")
+        observer = Observer(self._target.cluster, self._app.name)
+        observer.observed.live |= known
+        observed = observer.look(item.ref for item in scope.select(release))
+        plan = Planner(self._app, self._record, self._target, state, release, observed).plan(scope)
+        self._executor.repair(plan, outcome)
+
+    def last_good_release(self, set_controls: SetControls) -> Release | None:
+        """Renders the recorded commit again, so that it can be enforced while the newest one fails."""
+        revision = self._load_record().revision
+        set_controls(read_controls(self._store, self._app.name))
+        return (
+            self._releases.prepare(fetch(self._repository, self._app, revision)).release if revision else None
+        )
+
+    def is_untouched(self, state: AppState) -> bool:
+        """Guesses whether the fetched commit leaves the app as it is, without reading the record."""
+        if state.is_settled and state.release and state.fetch.sha and self.may_act(state):
+            with reporting_to(Outcome()):
+                snapshot = fetch(self._repository, self._app, state.fetch.sha)
+                return self._releases.render(snapshot) is state.release.rendered
+        return False
+
+    def have_variables_changed(self) -> bool:
+        renderer = self._releases.renderer
+        with suppress(Failure):
+            return renderer.variables() != renderer.variables_used
+        return False
+
+    def close(self) -> None:
+        """Ends any render that is under way. Thread-safe."""
+        self._releases.renderer.close()
+
+    def _load_record(self, *, trust: bool = False) -> Inventory:
+        record, app = self._record, self._app
+        inventory = record.load(trust=trust)
+        self.is_uninstalled |= inventory.uninstalling
+        if self.is_uninstalled:
+            fix = f"finish with `gitsync uninstall {app.name}`; then restart gitsync to install it anew"
+            raise Failure(Problem("the app is being uninstalled", fix))
+        if not self._has_checked_for_backup:
+            forget_lost_objects(record, self._target, self._history)
+            self._has_checked_for_backup = True
+        record.assume(
+            cluster=self._target.cluster.identity() or inventory.cluster,
+            source=record.inventory.source or app.source,
+            ref=app.ref,
+            customised=is_customised(app),
+        )
+        return record.inventory
+
+    def _why_job_failed(self, job: Ref) -> str | None:
+        return job_failure(job, self._inbox.snapshot().job_results, self._record.inventory)
+
+    def _follows(self, last: Release | None, sha: str) -> bool:
+        """Whether the commit is a new one, and the record agrees that `last` is fully applied."""
+        revision, output = self._record.inventory.revision, self._record.inventory.output
+        return last is not None and (last.commit.sha, last.output) == (revision, output) and sha != revision
+
+    def _passes(self, proposal: Proposal, state: AppState, outcome: Outcome) -> bool:
+        """Asks the gates, and records their objection. Raises Waiting if it ends by itself."""
+        result = check_gates(self._gates, proposal, replace(state, inventory=self._record.inventory))
+        if isinstance(result, Wait):
+            raise Waiting(result.reason, result.until or (lambda: False))
+        if isinstance(result, Hold):
+            self._record.update(commit_hold=result.commit)
+            outcome.notes = {
+                s.ref: s.note_while_held() for s in (proposal.plan.steps if proposal.plan else ())
+            }
+        return isinstance(result, Allow)
+
+    def _record_approval(self, plan: Plan, state: AppState, outcome: Outcome) -> None:
+        held = self._record.inventory.commit_hold
+        if held and held.output == plan.release.output and held.id == state.controls.approved:
+            self._record.update(commit_hold=held._replace(approved=True, changes=()))
+            outcome.approval = held.id
+
+    def _restore_replicas(
+        self, release: Release, autoscalers: Collection[Ref], state: AppState, outcome: Outcome
+    ) -> None:
+        """Applies Git's `replicas` again once an autoscaler is pruned, which no fingerprint shows."""
+        namespaces = {ref.namespace for ref in autoscalers if ref not in self._record.inventory.entries}
+        if scaled := [
+            ref
+            for ref, item in (release.desired.items() if namespaces and outcome.began else ())
+            if ref.namespace in namespaces and dig(item.body, "spec", "replicas") is not None
+        ]:
+            self.repair(release, Scope("check", scaled), state, outcome, {})
+
+    def _update_pin(
+        self, sha: str, controls: Controls, set_controls: SetControls, outcome: Outcome
+    ) -> Rollback | None:
+        """Ends a rollback that a new commit has made needless, and checks that its commit renders."""
+        if (old := controls.rollback) is None:
+            return None
+
+        @cache
+        def output_of(commit: str) -> str:
+            try:
+                snapshot = fetch(self._repository, self._app, commit)
+            except Failure as failure:
+                raise CommitUnavailable(*failure.problems) from None
+            return self._releases.declare(snapshot)[1].output
+
+        def substitutes() -> Iterator[str]:
+            for entry in self._history():
+                yield from entry.commits if entry.output == old.output else ()
+            with suppress(Failure):
+                yield from self._repository.lineage(sha, [], _MOST_SUBSTITUTE_COMMITS)
+
+        pin: Rollback | None = old
+        with reporting_to(outcome):  # a commit that does not render leaves the pin where it is
+            pin = updated_pin(old, sha, output_of, self._history())
+        if pin:
+            with suppress(Failure):  # it is transient, and the sync meets and reports it too
+                pin = checked_pin(pin, output_of, substitutes)
+        changes = controls_for(pin)
+        controls = controls.model_copy(update=changes)
+        if controls.rollback != old:
+            set_controls(controls)
+            change_controls(self._store, self._app.name, lambda now: changes if now.rollback == old else {})
+        return controls.rollback
