@@ -1,4 +1,4 @@
-"""Measures gitsync beside Argo CD on real API servers. docs/reference/performance.md has the current figures."""
+"""Measures gitsync beside Argo CD on real API servers. See docs/reference/performance.md."""
 
 import argparse
 import os

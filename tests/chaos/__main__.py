@@ -1,4 +1,4 @@
-"""`make chaos`: three replicas under faults, and then the verdicts. docs/reference/chaos.md has the method."""
+"""`make chaos`: three replicas under faults, and then the verdicts. See docs/reference/chaos.md."""
 
 import argparse
 import random

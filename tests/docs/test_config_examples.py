@@ -12,7 +12,6 @@ from pathlib import Path
 import jsonschema
 import pytest
 import yaml
-from gitsync.config.listed import ListFile, listed_entries
 
 from gitsync.apps.git_list import listed_entries
 from gitsync.apps.lookups import ListFile
