@@ -181,7 +181,7 @@ def test_changing_the_health_check(world, product):
 
     world.commit(build(PLAIN), *one_each("noHealthCheck", build), *one_each("waitsInQueue", build))
     daemon = product.daemon(*world.source_flags())
-    daemon.reaches(world.name, sync="Synced", health="Progressing")
+    daemon.reaches(sync="Synced", health="Progressing")
     health = {item["name"]: item["health"] for item in daemon.get(f"/api/v1/apps/{world.name}")["objects"]}
     assert health[PLAIN] == "Healthy"
     assert failing("noHealthCheck", lambda name: health[name] is None) == []

@@ -17,6 +17,7 @@ from tests.compatibility.interface import CHECKS_FIRST_RELEASE, RELEASED, assert
 from tests.compatibility.json_types import TYPES, WORDS, TypeChecker
 from tests.compatibility.versions import API_TOKEN, REPOSITORY, Version
 from tests.signals.receiver import Receiver
+from tests.support.daemons import WEBHOOK_SECRET
 from tests.support.manifests import annotated, config_map, deployment, mounted, pvc, service
 from tests.support.waiting import eventually
 from tests.support.world import World, as_yaml
@@ -34,10 +35,10 @@ class Scenario:
             kind: world.enter_context(Receiver(world.folder)) for kind in RELEASED["notifications"]
         }
 
-    def request(self, route, params=None, **body):
+    def request(self, route, params=None, headers=None, **body):
         method, path = route.format(name=self.world.name).split()
         options = {"json": body} if method == "POST" else {"params": params}
-        reply = self.daemon.http.request(method, path, **options)
+        reply = self.daemon.http.request(method, path, headers=headers, **options)
         self.replies[route].append(reply)
         return reply
 
@@ -53,7 +54,7 @@ class Scenario:
 
     def follow(self, sha, **fields):
         self.request(f"POST {APP}/sync")
-        self.daemon.reaches(self.world.name, target=sha, **fields)
+        self.daemon.all_reach(self.world.name, target=sha, **fields)
 
     def read_status(self):
         for route in "GET /api/v1/apps", f"GET {APP}", f"GET {APP}/history":
@@ -81,7 +82,7 @@ class Scenario:
         self.daemon = self.product.daemon("--config", self.write_config(), "--page-url=http://localhost/")
         with self.daemon.http.stream("GET", "/api/v1/events") as stream:
             self.replies["GET /api/v1/events"].append(stream)
-            self.daemon.reaches(name, sync="Synced", health="Healthy")
+            self.daemon.all_reach(name, sync="Synced", health="Healthy")
             self.run("wait", name)
             self.run("trace", "deployment/web", "-n", world.namespace)
             self.hold_a_prune(first)
@@ -89,9 +90,8 @@ class Scenario:
             self.events = read_events(stream)
         self.use_the_other_routes()
         self.marks = self.read_marks()
-        self.posts = {kind: receiver.bodies(1) for kind, receiver in self.receivers.items()}
         eventually(lambda: any(body["errors"] for body in self.receivers["webhook"].bodies(1)))
-        self.posts["webhook"] = self.receivers["webhook"].bodies(1)
+        self.posts = {kind: receiver.bodies(1) for kind, receiver in self.receivers.items()}
         self.daemon.stop()
         self.log = self.daemon.log()
 
@@ -111,7 +111,7 @@ class Scenario:
         eventually(lambda: self.daemon.get(APP.format(name=world.name))["oldCopies"])
         self.read_status()
         self.run("approve", world.name)
-        self.daemon.reaches(world.name, sync="Synced")
+        self.daemon.all_reach(world.name, sync="Synced")
         self.follow(self.commit("second", service("bad", port="none")), sync="Failed")
         self.read_status()
 
@@ -121,7 +121,7 @@ class Scenario:
         self.follow(self.commit("second", confirmed), sync="Synced")
         self.follow(self.commit("second"), sync="Held")
         self.request(f"POST {APP}/approve", id=self.request(f"GET {APP}").json()["held"]["id"])
-        self.daemon.reaches(name, sync="Synced")
+        self.daemon.all_reach(name, sync="Synced")
         self.request(f"POST {APP}/suspend", reason="maintenance")
         self.request(f"POST {APP}/resume")
         self.request(f"POST {APP}/rollback", to=first)
@@ -132,9 +132,8 @@ class Scenario:
         for path in "/", "/healthz", "/readyz", "/metrics", "/openapi.json", "/session":
             self.request(f"GET {path}")
         self.refusal = self.daemon.http.get("/api/v1/apps/no-such-app")
-        self.daemon.http.event_hooks = {"response": [self.replies["POST /webhook"].append]}
-        self.daemon.webhook()
-        self.daemon.http.event_hooks = {}
+        push = {"X-Gitlab-Token": WEBHOOK_SECRET, "X-Gitlab-Event": "Push Hook"}
+        self.request("POST /webhook", headers=push)
         self.daemon.http.headers["X-Requested-With"] = "gitsync"
         self.request("POST /login", token=API_TOKEN)
         self.request("POST /logout")

@@ -6,9 +6,11 @@ import pytest
 import yaml
 
 from tests.compatibility.interface import RELEASED
-from tests.compatibility.versions import API_TOKEN, WEBHOOK_SECRET
+from tests.compatibility.versions import API_TOKEN
+from tests.support.daemons import WEBHOOK_SECRET
 from tests.support.git_servers import http_server
 from tests.support.manifests import config_map, pvc, service
+from tests.support.waiting import eventually
 
 EXAMPLES, OTHERS = RELEASED["environment"]["flags"], RELEASED["environment"]["others"]
 
@@ -61,7 +63,7 @@ def test_daemon_reads_its_secrets_from_files(world, product):
     files = secrets_in_files(world, GITSYNC_API_TOKEN=API_TOKEN, GITSYNC_WEBHOOK_SECRET=WEBHOOK_SECRET)
     daemon = product.daemon(*world.source_flags(), env=files)
     assert daemon.get("/session")["canControl"]
-    assert "polled" in daemon.webhook()
+    assert eventually(daemon.poll) == 1
 
 
 def test_daemon_answers_to_an_allowed_host_name(world, product):

@@ -41,13 +41,13 @@ def test_both_versions_share_the_apps_and_the_old_one_takes_over_when_the_new_on
 
     def settle(sha, *daemons):
         for daemon in daemons:
-            daemon.reaches(*APPS, sync="Synced", health="Healthy", revision=sha, errors=[])
+            daemon.all_reach(*APPS, sync="Synced", health="Healthy", revision=sha, errors=[])
 
     def push(files, receiver, *others):
         """Only `receiver` gets the webhook, so it has to pass that on. Returns the writes that follow."""
         mark = world.mark()
         sha = world.repo.commit(files)
-        receiver.webhook()
+        receiver.poll()
         settle(sha, receiver, *others)
         return sorted(world.writes(mark))
 

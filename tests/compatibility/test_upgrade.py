@@ -34,15 +34,15 @@ def start(version):
 
 def follow(daemon, sha):
     """Waits until both apps are healthy at that commit, and their history says so."""
-    daemon.webhook()
-    daemon.reaches(*APPS, sync="Synced", health="Healthy", revision=sha, errors=[])
+    daemon.poll()
+    daemon.all_reach(*APPS, sync="Synced", health="Healthy", revision=sha, errors=[])
     eventually(lambda: all(daemon.history(app)[0]["healthyAt"] for app in APPS))
 
 
 def roll_back(daemon, sha, **body):
     for app in APPS:
         daemon.control(app, "rollback", **body)
-    daemon.reaches(*APPS, sync="RolledBack", health="Healthy", pinned=sha, revision=sha, errors=[])
+    daemon.all_reach(*APPS, sync="RolledBack", health="Healthy", pinned=sha, revision=sha, errors=[])
     eventually(lambda: all(daemon.history(app)[0]["healthyAt"] for app in APPS))
 
 
@@ -116,8 +116,8 @@ def test_upgrade_and_downgrade_write_no_object_and_keep_the_history(world, old, 
     mark = world.mark()
     daemon = start(old)
     head = world.repo.commit({"README.md": "After the downgrade"})
-    daemon.webhook()
-    daemon.reaches(*APPS, sync="RolledBack", health="Healthy", pinned=second, target=head, errors=[])
+    daemon.poll()
+    daemon.all_reach(*APPS, sync="RolledBack", health="Healthy", pinned=second, target=head, errors=[])
     assert world.writes(mark) == []
     assert_same_history(histories(daemon), new_history)
 

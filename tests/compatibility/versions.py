@@ -8,13 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.daemons import http_client, listening_url
+from tests.support.daemons import WEBHOOK_SECRET, WITH_TOKEN, DaemonClient, listening_url
 from tests.support.waiting import eventually
 
 FIRST_RELEASE = "c441f3e"
 REPOSITORY = Path(__file__).parents[2]
-API_TOKEN = "a-token-for-the-tests"
-WEBHOOK_SECRET = "a-secret-for-the-tests"
+API_TOKEN = WITH_TOKEN["GITSYNC_API_TOKEN"]
 CREDENTIALS = {"GITSYNC_API_TOKEN": API_TOKEN, "GITSYNC_WEBHOOK_SECRET": WEBHOOK_SECRET}
 
 
@@ -56,15 +55,20 @@ class Version:
     def daemon(self, *flags, env=CREDENTIALS):
         """Starts a daemon that polls Git only when it is asked to."""
         arguments = "run", "--listen=127.0.0.1:0", "--interval=1h", *flags
-        process = self.world.spawn(*arguments, program=self._program, env=self._environment | env)
-        return Daemon(process, self.world.enter_context(http_client(listening_url(process))))
+        if self.is_current:
+            process = self.world.fork(*arguments, env=env)
+        else:
+            process = self.world.spawn(*arguments, program=self._program, env=self._environment | env)
+        return self.world.enter_context(Replica(self.world, process))
 
 
-class Daemon:
-    def __init__(self, process, http):
+class Replica(DaemonClient):
+    """A daemon of either version."""
+
+    def __init__(self, world, process):
+        super().__init__(world)
         self.process = process
-        self.http = http
-        http.headers["Authorization"] = f"Bearer {API_TOKEN}"
+        self.connect(listening_url(process), WITH_TOKEN)
 
     def get(self, path):
         return self.http.get(path).raise_for_status().json()
@@ -74,21 +78,10 @@ class Daemon:
         assert reply.status_code == 200, reply.text
         return reply.json()
 
-    def webhook(self):
-        headers = {"X-Gitlab-Token": WEBHOOK_SECRET, "X-Gitlab-Event": "Push Hook"}
-        return self.http.post("/webhook", json={}, headers=headers).raise_for_status().json()
-
-    def apps(self):
-        return self.get("/api/v1/apps")["apps"]
-
     def history(self, app):
         return self.get(f"/api/v1/apps/{app}/history")["history"]
 
-    def held(self):
-        """The apps that this replica manages. It reports `polledAt` for no other."""
-        return {app["name"] for app in self.apps() if app["polledAt"]}
-
-    def reaches(self, *names, **fields):
+    def all_reach(self, *names, **fields):
         """Waits until the status of each of these apps has these fields."""
 
         def probe():
