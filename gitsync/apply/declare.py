@@ -6,14 +6,9 @@ import difflib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from gitsync.apply.ssa import preserved
 from gitsync.apply.ssa.normalise import config_mistakes, normalise
-from gitsync.apply.ssa.preserved import (
-    ScaleKey,
-    autoscaler_target,
-    differing_paths,
-    scale_key,
-    without_random_values,
-)
+from gitsync.apply.ssa.preserved import ORIGIN_PATH, ScaleKey, autoscaler_target, scale_key
 from gitsync.cluster.client import version_of
 from gitsync.cluster.connection import encode_for_apply
 from gitsync.cluster.discovery import Catalog
@@ -49,7 +44,6 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.redact import printable
 
-_ORIGIN_PATH = ("metadata", "annotations", ORIGIN)
 _LONGEST_PREFIX = 55  # a Job's name must fit a label
 
 
@@ -57,7 +51,7 @@ _LONGEST_PREFIX = 55  # a Job's name must fit a label
 class Declared:
     objects: dict[Ref, Desired]
     output: str  # equal for commits that declare the same, wherever their files are
-    content: int  # what that is a digest of: a sum, so that one object can be exchanged without the rest
+    content: int  # the sum of the objects' digests, which `output` is made from and a small commit updates
     awaited: tuple[Problem, ...]  # objects left out until their API answers
     autoscaled: frozenset[ScaleKey]
     is_unordered: bool  # no object is a hook, or in a wave
@@ -71,7 +65,7 @@ def declare(
     salt: bytes,
     autoscaled: Collection[ScaleKey] = (),
 ) -> Declared:
-    """Raises every mistake together. For a part of an app, `autoscaled` is that of the whole."""
+    """Builds the desired objects, or raises all errors. For a part of an app, pass the app's `autoscaled`."""
     name, repo = app.name, app.source.repo
     targets = {
         autoscaler_target(m.body, scopes.ref(m.body, app.namespace).namespace)
@@ -98,12 +92,12 @@ def declare(
             awaited += [] if policy.mode == "ignore" else [replace(waiting, transient=True)]
         else:
             marks = {OWNER: settings.owner(name), ORIGIN: printable(f"{repo}#{origin.file}")}
-            body = _stamped(normalise(manifest.body), ref, name, marks)
+            body = _with_marks(normalise(manifest.body), ref, name, marks)
             needs = mounted_config(body, ref.namespace)
             desired = Desired(ref, body, origin, policy, autoscaled=scale_key(ref) in targets, needs=needs)
             if manifest.twin and not any(config_mistakes(manifest.twin)):
-                twin = _stamped(normalise(manifest.twin), ref, name, marks)
-                desired = replace(desired, random_fields=tuple(differing_paths(body, twin)))
+                twin = _with_marks(normalise(manifest.twin), ref, name, marks)
+                desired = replace(desired, random_fields=tuple(preserved.differing_paths(body, twin)))
             objects[ref] = with_digest(desired, salt)
     if problems:
         raise Failure(*problems)
@@ -113,34 +107,35 @@ def declare(
         item.is_hook or item.policy.wave or "generateName" in item.body["metadata"]
         for item in objects.values()
     )
-    named = {
-        item.ref: item for item in (_with_generated_name(item, output, salt) for item in objects.values())
-    }
-    return Declared(named, output, content, tuple(awaited), frozenset(targets), is_unordered)
+    named = (_with_generated_name(item, output, salt) for item in objects.values())
+    objects = {item.ref: item for item in named}
+    return Declared(objects, output, content, tuple(awaited), frozenset(targets), is_unordered)
 
 
 def is_same_output(inventory: Inventory, output: str, sha: str) -> bool:
-    """Outputs from two salts cannot be compared, and a lost salt must not make a release."""
+    """Whether the output is the recorded one. If the salt was lost, the commits are compared instead."""
     return inventory.output == output or (
         have_other_salts(inventory.output, output) and sha == inventory.revision
     )
 
 
 def with_digest(desired: Desired, salt: bytes) -> Desired:
-    """Sets the digest of all that decides what is written. Keyed, since any object can hold a secret."""
-    origin = dig(desired.body, *_ORIGIN_PATH)
-    inputs = [without(desired.body, *_ORIGIN_PATH), desired.autoscaled, desired.policy.ignore_fields]
+    """Sets the digest of all that decides what is written. It is keyed, as any object can hold a secret."""
+    origin = dig(desired.body, *ORIGIN_PATH)
+    inputs = [without(desired.body, *ORIGIN_PATH), desired.autoscaled, desired.policy.ignore_fields]
     return replace(desired, digest=f"{digest(inputs, key=salt)}.{digest(origin, length=6)}")
 
 
 def _content_digest(item: Desired, salt: bytes) -> str:
     if item.random_fields:
-        item = with_digest(replace(item, body=without_random_values(item.body, item.random_fields)), salt)
+        item = with_digest(
+            replace(item, body=preserved.without_random_values(item.body, item.random_fields)), salt
+        )
     return content_part(item.digest)
 
 
 def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
-    """The server's random name could not be recorded ahead, so a hook gets one from its release."""
+    """Replaces `generateName` with a name made from the release, so that it can be recorded in advance."""
     prefix = item.body["metadata"].get("generateName")
     if prefix != item.ref.name:
         return item
@@ -151,11 +146,11 @@ def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
 
 def _policy(body: Json, ref: Ref, app: AppSpec) -> Policy:
     policy = policy_of(body["metadata"])
-    if policy.paused:  # Flux's switch, which in Git means never to apply
+    if policy.paused:  # in Git, this Flux annotation means that the object is never applied
         policy = replace(policy, mode="ignore", paused=False)
     if policy.hook and not policy.hook.events:  # a test, delete or rollback hook, or Argo's Skip
         policy = replace(policy, mode="ignore")
-    if ref.group_kind in kinds.FOUNDATIONS:  # they go in first anyway, and must never be made anew
+    if ref.group_kind in kinds.FOUNDATIONS:  # they are written first anyway, and must never be recreated
         policy = replace(policy, hook=None)
     rules = (rule for rule in app.ignore_fields if rule.kind == ref.kind and rule.name in (None, ref.name))
     paths = tuple(path for rule in rules for path in rule.fields)
@@ -166,7 +161,7 @@ def _mistakes(body: Json, ref: Ref, policy: Policy, settings: Settings) -> Itera
     yield from annotation_mistakes(body["metadata"])
     yield from config_mistakes(body)
     if ref.name in (".", "..") or "/" in ref.name or "%" in ref.name:
-        yield "a name cannot be . or .., nor hold / or %", "rename it"
+        yield "a name cannot be . or .., and cannot contain / or %", "rename it"
     try:
         dns_label(ref.namespace or "default")
     except ValueError as error:
@@ -176,7 +171,7 @@ def _mistakes(body: Json, ref: Ref, policy: Policy, settings: Settings) -> Itera
         if ref.namespace:
             yield f"it is outside --scope, which is {scope}", "correct its namespace or the app's"
         else:
-            fix = 'have it made by someone else, and remove it or annotate it gitsync.io/mode: "ignore"'
+            fix = 'create it without gitsync, and remove it or annotate it gitsync.io/mode: "ignore"'
             yield f"it is cluster-wide, and --scope is {scope}", fix
     if (
         ref.namespace == settings.state_namespace
@@ -195,7 +190,7 @@ def _mistakes(body: Json, ref: Ref, policy: Policy, settings: Settings) -> Itera
         yield cause, f"make it smaller, or {how_to_raise('request_bytes')}"
 
 
-def _stamped(body: Json, ref: Ref, app_name: str, marks: Json) -> Json:
+def _with_marks(body: Json, ref: Ref, app_name: str, marks: Json) -> Json:
     metadata = {key: value for key, value in body["metadata"].items() if key != "namespace"}
     if ref.namespace:
         metadata["namespace"] = ref.namespace
@@ -215,7 +210,7 @@ def served_versions(crd: Json) -> list[str]:
 
 
 class Scopes:
-    """Knows kinds from the commit's CRDs, then the cluster, then what the app applied before."""
+    """Knows which kinds are namespaced: from the commit's CRDs, then the cluster, then the app's record."""
 
     def __init__(
         self, manifests: Sequence[Manifest], catalog: Catalog | None, known: Iterable[Ref] = ()
@@ -228,29 +223,22 @@ class Scopes:
         } | (catalog.unavailable_groups if catalog else set())
 
     def ref(self, body: Json, default_namespace: str) -> Ref:
-        kind, metadata = group_kind_of(body), body["metadata"]
+        kind, namespace = group_kind_of(body), body["metadata"].get("namespace")
         namespaced = self._namespaced(kind)
         if namespaced is None:
-            # With nothing to ask, custom kinds follow a naming convention.
-            by_name = (
-                kinds.is_custom(kind) and kind.kind.startswith("Cluster") and not metadata.get("namespace")
-            )
+            # Nothing knows the kind, so guess the scope of a custom kind from its name.
+            by_name = kinds.is_custom(kind) and kind.kind.startswith("Cluster") and not namespace
             namespaced = kind not in kinds.CLUSTER_SCOPED and not by_name
-        return kind.ref(
-            (metadata.get("namespace") or default_namespace) if namespaced else "", metadata["name"]
-        )
+        return kind.ref((namespace or default_namespace) if namespaced else "", body["metadata"]["name"])
 
     def is_awaited(self, body: Json) -> bool:
-        """Its API exists but does not answer yet, so not even its scope is known."""
+        """Whether the kind's API is registered but does not answer yet, so that its scope is unknown."""
         kind = group_kind_of(body)
-        return (
-            self._catalog is not None
-            and kind.group in self._awaited_groups
-            and self._namespaced(kind) is None
-        )
+        is_group_awaited = self._catalog is not None and kind.group in self._awaited_groups
+        return is_group_awaited and self._namespaced(kind) is None
 
     def why_unserved(self, body: Json) -> tuple[str, str] | None:
-        """The cause and the fix."""
+        """Returns the cause and the fix if the cluster does not serve the kind in this version."""
         kind = group_kind_of(body)
         if kind in self._crds:
             versions = served_versions(self._crds[kind])
@@ -276,15 +264,14 @@ class Scopes:
         return resource.namespaced if resource else self._known.get(kind)
 
     def _suggest(self, kind: GroupKind) -> str:
-        served = {
-            other: next(iter(versions)) for other, versions in (self._catalog or Catalog()).resources.items()
-        }
-        # A kind of the same group wins over its namesakes.
+        served = self._catalog.resources if self._catalog else {}
+        # Among kinds with the same name, prefer the one in the same group.
         by_name = {other.kind.lower(): other for other in sorted(served, key=lambda o: o.group == kind.group)}
         for name in difflib.get_close_matches(kind.kind.lower(), by_name, n=1, cutoff=0.8):
             other = by_name[name]
             if "." not in kind.group or difflib.get_close_matches(kind.group, [other.group], cutoff=0.85):
-                return f"write apiVersion: {_api_version(other, served[other])} and kind: {other.kind}"
+                api_version = _api_version(other, next(iter(served[other])))
+                return f"write apiVersion: {api_version} and kind: {other.kind}"
         return "check the spelling, or add its CustomResourceDefinition"
 
 

@@ -1,4 +1,4 @@
-"""Finds how far a commit reaches, so that most cost no more in a large app than in a small one. Pure."""
+"""Finds the objects that a small commit affects, so that its cost does not grow with the app. No I/O."""
 
 from __future__ import annotations
 
@@ -13,22 +13,15 @@ from gitsync.model.digests import salted_digest
 from gitsync.model.objects import Manifest, Ref
 from gitsync.model.problems import Failure
 
-# Each of these has a say in how other objects are named, checked or merged.
-_FAR_REACHING = frozenset(
-    {
-        *kinds.FOUNDATIONS,
-        *kinds.ADMISSION,
-        *kinds.AUTOSCALERS,
-        *kinds.ROLES,
-        *kinds.BINDINGS,
-        kinds.API_SERVICE,
-    }
+# Objects of these kinds change how other objects are named, checked or merged.
+_AFFECT_OTHERS = frozenset({kinds.API_SERVICE}).union(
+    kinds.FOUNDATIONS, kinds.ADMISSION, kinds.AUTOSCALERS, kinds.ROLES, kinds.BINDINGS
 )
 
 
 class Edit(NamedTuple):
     declared: Declared
-    touched: dict[Ref, Desired]  # what changed, with all that shares config with it
+    touched: dict[Ref, Desired]  # what changed, and all that shares a ConfigMap or Secret with it
 
 
 def find_edit(
@@ -38,12 +31,12 @@ def find_edit(
     declare: Callable[[Sequence[Manifest]], Declared],
     salt: bytes,
 ) -> Edit | None:
-    """None unless the commit only adds and changes ordinary objects of an app with no hooks or waves."""
+    """Returns the edit if the commit only adds or changes ordinary objects, with no hooks or waves."""
     old_ids, new_ids = set(map(id, old)), set(map(id, new))
     try:
         gone = declare([manifest for manifest in old if id(manifest) not in new_ids])
         fresh = declare([manifest for manifest in new if id(manifest) not in old_ids])
-    except Failure:  # perhaps for want of the rest, and otherwise declaring all of it finds the same
+    except Failure:  # the objects may need the rest of the app; a full pass reports any real error
         return None
     added = fresh.objects.keys() - gone.objects.keys()
     if (
@@ -55,7 +48,7 @@ def find_edit(
         return None
     changed = {ref: item for ref, item in fresh.objects.items() if item != before.objects.get(ref)}
     if any(
-        ref.group_kind in _FAR_REACHING and (ref in added or item.digest != before.objects[ref].digest)
+        ref.group_kind in _AFFECT_OTHERS and (ref in added or item.digest != before.objects[ref].digest)
         for ref, item in changed.items()
     ):
         return None
@@ -68,7 +61,7 @@ def find_edit(
 
 
 def _sharing_config(objects: dict[Ref, Desired], seeds: set[Ref]) -> list[Ref]:
-    """A copy's name and life depend on every workload that mounts its config."""
+    """Adds all objects linked to `seeds` by a mount, since a hashed copy depends on all that mount it."""
     workloads = [item for item in objects.values() if item.needs]
     found: set[Ref] = set()
     while seeds := {ref for ref in seeds - found if ref in objects}:

@@ -1,4 +1,4 @@
-"""Tells a Job that Git changed from one that admission changed, since replacing a Job runs it again."""
+"""Finds out whether Git or admission changed a Job's template. Replacing a Job runs it again."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from gitsync.apply.ssa.dry_run import DryRun, as_sent, dry_run
 from gitsync.apply.ssa.immutable import is_immutable_in_spec, refused_fields
-from gitsync.apply.ssa.kubectl_compat import dropping_refused_nulls
+from gitsync.apply.ssa.kubectl_compat import retry_without_nulls
 from gitsync.apply.ssa.managed_fields import our_paths
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
@@ -14,7 +14,7 @@ from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER
 from gitsync.model.desired import Desired
 from gitsync.model.digests import digest, have_other_salts
 from gitsync.model.kinds import JOB
-from gitsync.model.objects import Json, Ref, dicts, dig, with_value, without
+from gitsync.model.objects import Json, Ref, dicts, dig, has_ended, with_value, without
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry
 
@@ -23,7 +23,6 @@ _MARKS = (APP_LABEL, OWNER, ORIGIN)
 _GENERATED_LABELS = frozenset(
     prefix + name for prefix in ("", "batch.kubernetes.io/") for name in ("controller-uid", "job-name")
 )
-_ENDINGS = frozenset({"Complete", "Failed", "FailureTarget"})
 
 
 class JobNotWritable(Failure):
@@ -44,10 +43,8 @@ def dry_run_update(cluster: Cluster, desired: Desired, entry: Entry | None, body
     try:
         return dry_run(cluster, ref, body, live)
     except ApiError as error:
-        if not (
-            _refuses_template(error, ref, body, live)
-            and _has_same_template(cluster, desired, entry, body, live)
-        ):
+        is_about_template = _refuses_template(error, ref, body, live)
+        if not (is_about_template and _has_same_template(cluster, desired, entry, body, live)):
             raise
     body = with_value(body, _TEMPLATE, _template_of(live))
     try:
@@ -77,12 +74,11 @@ def _has_same_template(cluster: Cluster, job: Desired, entry: Entry | None, body
         if is_comparable and _mutable_spec(body) == _applied_mutable_spec(live):
             return False  # the spec has changed, and not in a mutable field
     running = _template_of(live)
+    as_running = with_value(body, _TEMPLATE, running)
     try:
         admitted = _template_on_creation(cluster, job.ref, body)
-        # The second case is for a webhook that came after the Job.
-        return admitted == running or admitted == _template_on_creation(
-            cluster, job.ref, with_value(body, _TEMPLATE, running)
-        )
+        # The second comparison is for a webhook that was installed after the Job was created.
+        return admitted == running or admitted == _template_on_creation(cluster, job.ref, as_running)
     except ApiError as error:
         if error.transient:
             raise
@@ -90,16 +86,11 @@ def _has_same_template(cluster: Cluster, job: Desired, entry: Entry | None, body
 
 
 def is_started_by(body: Json, live: Json) -> bool:
-    """Whether applying `body` releases a suspended Job that has no results, and so can be replaced safely."""
-    status = live.get("status") or {}
-    conditions = {
-        item.get("type") for item in dicts(status.get("conditions")) if item.get("status") == "True"
-    }
-    if (
-        status.get("succeeded")
-        or dig(status, "uncountedTerminatedPods", "succeeded")
-        or conditions & _ENDINGS
-    ):
+    """Whether applying `body` resumes a suspended Job that has no results, and so can be replaced safely."""
+    status = live.get("status")
+    has_results = dig(status, "succeeded") or dig(status, "uncountedTerminatedPods", "succeeded")
+    conditions = [(each.get("type"), each.get("status")) for each in dicts(dig(status, "conditions"))]
+    if has_results or has_ended(live) or ("FailureTarget", "True") in conditions:
         return False
     before, applied = _mutable_spec(live), _applied_mutable_spec(live)
     after = {key: value for key, value in before.items() if key not in applied} | _mutable_spec(body)
@@ -118,11 +109,11 @@ def _template_on_creation(cluster: Cluster, ref: Ref, body: Json) -> Json:
     # Under its own name, the server would answer only that it exists.
     name = f"{ref.name[:40].rstrip('.-')}-{digest(ref.name)}"
     body = with_value(as_sent(ref, body, None), ("metadata", "name"), name)
-    return _template_of(dropping_refused_nulls(lambda sent: cluster.create(ref, sent, dry_run=True), body))
+    return _template_of(retry_without_nulls(lambda sent: cluster.create(ref, sent, dry_run=True), body))
 
 
 def _template_of(job: Json) -> Json:
-    """Without the labels that the server adds to each Job."""
+    """The Job's pod template, without the labels that the server adds."""
     template: Json = without(job["spec"]["template"], "metadata", "creationTimestamp")
     if job["spec"].get("manualSelector"):
         return template

@@ -6,13 +6,13 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
 from gitsync.apply.declare import defined_kind, served_versions
+from gitsync.apply.hashing.copies import bound_role, bound_subjects
 from gitsync.apply.hashing.names import suffixed_by_kustomize
 from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
 from gitsync.model.desired import Desired
-from gitsync.model.kinds import NAMESPACE
 from gitsync.model.objects import Json, Ref, dicts, dig
 from gitsync.model.pod_templates import account_of, pod_specs, used_claims, used_config
 from gitsync.model.problems import Failure
@@ -26,8 +26,8 @@ _CLASS_FIELDS = {
 
 
 def missing_namespace(cluster: Cluster, name: str, steps: Sequence[Step]) -> str | None:
-    """The app's namespace, if an object is about to be created in it and nothing else would make it."""
-    ref = NAMESPACE.ref("", name)
+    """Returns the app's namespace if it must be created: it is needed, absent and not declared in Git."""
+    ref = kinds.NAMESPACE.ref("", name)
     needed = any(
         step.ref.namespace == name
         and not step.live
@@ -45,7 +45,7 @@ def missing_namespace(cluster: Cluster, name: str, steps: Sequence[Step]) -> str
 
 
 def wait_until_served(cluster: Cluster, crds: Sequence[Desired]) -> None:
-    """Also waits for old versions to leave discovery, or we would read and delete objects in one of them."""
+    """Waits until discovery lists the CRDs' served versions, and no old one that we might use by mistake."""
 
     def listed(crd: Desired) -> set[str]:
         return set(catalog.resources.get(defined_kind(crd.body), ()))
@@ -65,7 +65,7 @@ def wait_until_served(cluster: Cluster, crds: Sequence[Desired]) -> None:
 
 
 def for_hooks(hooks: Sequence[Desired], steps: Sequence[Step]) -> list[Step]:
-    """The hooks' accounts with their rights, and what they mount unless running Pods may be reading it."""
+    """The steps that hooks need first: their accounts and RBAC, and what they use that does not exist yet."""
     accounts = _accounts(hooks)
     needed, used = accounts | _rights(accounts, hooks, steps), _used(hooks, accounts, steps)
     return [step for step in steps if step.ref in needed or (step.ref in used and not step.live)]
@@ -88,7 +88,7 @@ def by_wave(steps: Sequence[Step], due_hooks: Collection[Ref]) -> dict[int, list
         moved |= dict.fromkeys(_needed_by_wave(wave, number, steps), number)
     waves: dict[int, list[Step]] = defaultdict(list)
     for step in steps:
-        # Config under a hashed name harms nothing by being early, and an object of any wave may need it.
+        # A hashed copy is safe to write early, and an object of any wave may need it.
         is_first = step.desired.copy_of or (len(numbers) > 1 and _is_newly_generated(step))
         waves[numbers[0] if is_first else moved.get(step.ref, step.desired.policy.wave)].append(step)
     return dict(sorted(waves.items()))
@@ -129,7 +129,7 @@ def _accounts(users: Sequence[Desired]) -> set[Ref]:
 
 
 def _used(users: Sequence[Desired], accounts: set[Ref], steps: Sequence[Step]) -> set[Ref]:
-    """The config, claims and classes that the Pods name, and the pull Secrets of their accounts."""
+    """The ConfigMaps, Secrets, claims and classes that the Pods name, and their accounts' pull Secrets."""
     used: set[Ref] = set()
     for namespace, spec in _pod_specs(users):
         used |= used_config(spec, namespace) | used_claims(spec, namespace)
@@ -146,23 +146,7 @@ def _rights(accounts: set[Ref], users: Sequence[Desired], steps: Sequence[Step])
     own = {user.ref for user in users}
     rights: set[Ref] = set()
     for item in (*users, *(step.desired for step in steps)):
-        if item.ref.group_kind in kinds.BINDINGS and (item.ref in own or _binds(item, accounts)):
-            kind, name = (str(dig(item.body, "roleRef", key)) for key in ("kind", "name"))
-            rights |= {
-                item.ref,
-                Ref(item.ref.group, kind, item.ref.namespace if kind == "Role" else "", name),
-            }
+        is_binding = item.ref.group_kind in kinds.BINDINGS
+        if is_binding and (item.ref in own or not accounts.isdisjoint(bound_subjects(item))):
+            rights |= {item.ref, bound_role(item)}
     return rights
-
-
-def _binds(binding: Desired, accounts: set[Ref]) -> bool:
-    return any(
-        Ref(
-            "",
-            str(subject.get("kind")),
-            subject.get("namespace") or binding.ref.namespace,
-            str(subject.get("name")),
-        )
-        in accounts
-        for subject in dicts(binding.body.get("subjects"))
-    )

@@ -5,34 +5,32 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from gitsync.apply.jobs import JobNotWritable
-from gitsync.apply.ssa.adoption import PARKED
+from gitsync.apply.ssa.adoption import ADOPTED_MANAGER
 from gitsync.apply.ssa.drift import find_drift
 from gitsync.apply.ssa.dry_run import after_admission, asks_for_new_templates
 from gitsync.apply.ssa.merge import Evidence, Merger, Write
+from gitsync.apply.ssa.preserved import ORIGIN_PATH, OWNERSHIP_PATHS, with_marks_of
 from gitsync.apply.steps import Step
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
-from gitsync.model.annotations import APP_LABEL, ORIGIN, OWNER
 from gitsync.model.digests import content_part
 from gitsync.model.live import Live
-from gitsync.model.objects import Json, dig, group_kind_of, with_value, without
+from gitsync.model.objects import Json, dig, group_kind_of, without
 from gitsync.model.pod_templates import Path, templates
 from gitsync.model.problems import Failure
 from gitsync.model.report import Note
 
-_NOT_WRITTEN = Note("Synced", "left as it is, since admission would change its pod template on any write")
-_OWNERSHIP = (("metadata", "labels", APP_LABEL), ("metadata", "annotations", OWNER))
-_ORIGIN = ("metadata", "annotations", ORIGIN)
+_NOT_WRITTEN = Note("Synced", "not updated, because admission would change its pod template on any write")
 
 
 @dataclass(frozen=True)
 class _MarksOnly(Write):
-    """Its body is a merge patch of gitsync's own label and annotations."""
+    """A write whose body is a merge patch of gitsync's own label and annotations."""
 
 
 class RestartGuard:
-    """Wraps a Merger. Lasts for one sync."""
+    """Wraps the Merger of one sync."""
 
     def __init__(self, cluster: Cluster, merger: Merger) -> None:
         self._cluster = cluster
@@ -54,15 +52,14 @@ class RestartGuard:
         return self._merger.perform(step, write)
 
     def _only_restarts(self, step: Step, write: Write) -> bool:
-        """Whether the write changes a pod template, and nothing that Git asks for but the file's name."""
+        """Whether the write changes a pod template although Git changed nothing, or only moved the file."""
         if write.verb != "updated" or not (write.live and write.evidence):
             return False
         live, result, takeover = write.evidence.live, write.evidence.result, write.evidence.takeover
         if result is None or _pod_parts(result) == _pod_parts(live):
             return False
-        if any("spec" in patch for patch in write.patches) or (
-            takeover and takeover.removes.keys() - {PARKED}
-        ):
+        removes_fields = takeover and takeover.removes.keys() - {ADOPTED_MANAGER}
+        if removes_fields or any("spec" in patch for patch in write.patches):
             return False
         entry = step.entry
         is_as_last_written = (
@@ -73,10 +70,10 @@ class RestartGuard:
         if not is_as_last_written and asks_for_new_templates(write.body, live, result):
             return False
         admitted = after_admission(self._cluster, step.ref, live)
-        if is_as_last_written:  # then admission gave another answer last time, as when a tag has moved
-            for path in _pod_parts(result):
-                admitted, result = _without_part(admitted, path), _without_part(result, path)
-        return find_drift(without(admitted, *_ORIGIN), without(result, *_ORIGIN), {}) is None
+        if is_as_last_written:  # admission now gives another answer, for example because a tag has moved
+            for path in _pod_parts(result):  # a template inside a list is not removed, and is still compared
+                admitted, result = (without(each, *map(str, path)) for each in (admitted, result))
+        return find_drift(without(admitted, *ORIGIN_PATH), without(result, *ORIGIN_PATH), {}) is None
 
     def _prepare_unwritable_job(self, step: Step, job: JobNotWritable) -> Write:
         desired, live = step.desired, self._cluster.live(step.ref, job.live)
@@ -85,17 +82,15 @@ class RestartGuard:
             message = f"{fields} cannot be updated, since admission also changes the immutable template"
             fix = "deleting the Job applies the change, and runs the Job again"
             note = Note("OutOfSync", f"{message}; {fix}", revisit=True)
-        if all(dig(job.live, *path) == dig(desired.body, *path) for path in _OWNERSHIP):
+        if all(dig(job.live, *path) == dig(desired.body, *path) for path in OWNERSHIP_PATHS):
             return Write(None, desired.body, live, note=note)
         # Without the marks, this app would not watch the Job, and its last app might prune it.
-        patch: Json = {"metadata": {"uid": live.uid}}
-        for path in (*_OWNERSHIP, _ORIGIN):
-            patch = with_value(patch, path, dig(desired.body, *path))
+        patch = with_marks_of(desired.body, {"metadata": {"uid": live.uid}})
         result = self._set_marks(step, patch, dry_run=True)
         return _MarksOnly("updated", patch, live, note=note, evidence=Evidence(job.live, result))
 
     def _set_marks(self, step: Step, patch: Json, *, dry_run: bool = False) -> Json:
-        """An update of a Job's status may change its metadata, and never changes its spec."""
+        """Patches a Job's metadata through its status subresource, which never changes its spec."""
         version = version_of(step.desired.body)
         try:
             return self._cluster.merge_patch(
@@ -112,8 +107,3 @@ class RestartGuard:
 def _pod_parts(body: Json) -> dict[Path, Json]:
     """The parts of an object whose change restarts containers."""
     return {("spec",): body["spec"]} if group_kind_of(body) == kinds.POD else templates(body)
-
-
-def _without_part(body: Json, path: Path) -> Json:
-    """A template inside a list stays, and so is still compared."""
-    return without(body, *map(str, path))

@@ -1,4 +1,4 @@
-"""A list of apps that is kept in Git. Whoever can commit to it gets no local file and no credential."""
+"""Parses a list of apps from Git. Its authors must not get access to local files or credentials."""
 
 from __future__ import annotations
 
@@ -19,18 +19,18 @@ from gitsync.model.redact import without_credentials
 _LOCAL_KEYS = ("auth", "verify", "notify")
 
 
-class _Layout(Section):
+class _ListLayout(Section):
     apps: list[Json]
 
 
 def listed_entries(config: Config, files: Sequence[ListFile]) -> tuple[AppEntry, ...]:
-    """Raises Failure for any mistake, since half a list would orphan the other half."""
+    """Parses the list. Any error rejects all of it, since a partial list would orphan the other apps."""
     reader = _ListReader(config)
     documents = [ConfigDocument(*file) for file in files]
     entries = parse_all(
         partial(reader.entry, document, ("apps", index), values)
         for document in documents
-        for index, values in enumerate(document.read_as(_Layout).apps)
+        for index, values in enumerate(document.read_as(_ListLayout).apps)
     )
     everything, own = [*config.entries, *entries], by_name(entries)
     found = dependency_errors(by_name(everything), all_known=not any(e.is_glob for e in everything))
@@ -54,38 +54,42 @@ class _ListReader:
         self._remote_hosts = {host for app in local for host in _remote_hosts(app)}
 
     def entry(self, document: ConfigDocument, place: Place, values: Json) -> AppEntry:
-        def refusal(key: str, cause: str, fix: str) -> Failure:
+        def forbidden(key: str, cause: str, fix: str) -> Failure:
             return Failure(document.problem((*place, key), f"a list in Git cannot {cause}", fix))
 
         for key in _LOCAL_KEYS:
             if key in values:
-                raise refusal(key, f"set {key}", "set it under defaults in the local config file")
+                raise forbidden(key, f"set {key}", "set it under defaults in the local config file")
         if "repo" not in values and "repo" not in self._config.defaults:
             values = {"repo": self._list.repo, "ref": self._list.ref} | values
         entry = self._config.entry(document, place, values)
         if self._list.service_account not in (None, entry.app.service_account):
-            raise refusal("serviceAccount", "replace the default account", "move the app to the local file")
+            raise forbidden("serviceAccount", "replace the default account", "move the app to the local file")
         if not _remote_hosts(entry.app) <= self._remote_hosts:  # sops sends its Vault token to these too
-            raise refusal("kustomize", "add hosts to allowRemote", "allow them in the local config file too")
+            raise forbidden(
+                "kustomize", "add hosts to allowRemote", "allow them in the local config file too"
+            )
         repo = entry.app.repo
         if repo in self._shared.values():
             return entry
         if repo in self._shared:  # the local address has credentials that the list need not repeat
             return self._config.entry(document, place, values | {"repo": self._shared[repo]})
         if origin_of(repo).lower().startswith("file://"):
-            raise refusal("repo", "name a local repository", "give a URL, or move the app to the local file")
+            raise forbidden(
+                "repo", "name a local repository", "give a URL, or move the app to the local file"
+            )
         values = values | {"notify": self._receivers(entry.app)}
         if origin_of(repo) in self._origins:
             return self._config.entry(document, place, values)
         if repo != without_credentials(repo):
             cause = "send credentials to a host that the local config does not name"
-            raise refusal("repo", cause, "move the app to the local config file")
+            raise forbidden("repo", cause, "move the app to the local config file")
         auth = entry.app.auth or Auth()
         anonymous = Anonymous.model_construct(ca_file=auth.ca_file, known_hosts_file=auth.known_hosts_file)
         return self._config.entry(document, place, values | {"auth": anonymous})
 
     def _receivers(self, app: AppSpec) -> list[Notify]:
-        """GitHub's address follows the repository, so a list could otherwise choose who gets the token."""
+        """Drops GitHub receivers for hosts that the list chose, so that it cannot redirect the token."""
         api = github_api_of(app.repo)
         return [
             each

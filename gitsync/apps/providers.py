@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -38,21 +38,16 @@ class AppSet:
     def problems(self) -> tuple[Problem, ...]:
         return (*self.git_errors, *self.config_errors, *self.skipped)
 
-    @classmethod
-    def union(cls, sets: Sequence[AppSet]) -> AppSet:
-        """Joins the sets in order. A lookup that several need gets the shortest interval."""
-        lookups: dict[Lookup, float] = {}
-        for each in sets:
-            for lookup, interval in each.lookups.items():
-                lookups[lookup] = min(interval, lookups.get(lookup, interval))
-        return cls(
-            entries=tuple(entry for each in sets for entry in each.entries),
-            complete=all(each.complete for each in sets),
-            lookups=lookups,
-            unsettled=frozenset(source for each in sets for source in each.unsettled),
-            git_errors=tuple(problem for each in sets for problem in each.git_errors),
-            config_errors=tuple(problem for each in sets for problem in each.config_errors),
-            skipped=tuple(problem for each in sets for problem in each.skipped),
+    def __add__(self, other: AppSet) -> AppSet:
+        intervals = {key: min(each, self.lookups.get(key, each)) for key, each in other.lookups.items()}
+        return AppSet(
+            self.entries + other.entries,
+            self.complete and other.complete,
+            {**self.lookups, **intervals},
+            self.unsettled | other.unsettled,
+            self.git_errors + other.git_errors,
+            self.config_errors + other.config_errors,
+            self.skipped + other.skipped,
         )
 
 
@@ -117,7 +112,7 @@ class GlobProvider(AppProvider):
     """One app for each folder that matches an earlier entry with a `*` in its path."""
 
     def snapshot(self) -> AppSet:
-        return AppSet.union([self._expand(entry) for entry in self.earlier.entries if entry.is_glob])
+        return sum((self._expand(entry) for entry in self.earlier.entries if entry.is_glob), AppSet())
 
     def _expand(self, glob: AppEntry) -> AppSet:
         result, apps = self._look_up(glob)

@@ -65,7 +65,7 @@ class AppRegistry:
     def _rebuild(self) -> None:
         found, before = AppSet(), self._apps
         for provider in PROVIDERS:
-            found = AppSet.union([found, provider(self._config, self._results, found).snapshot()])
+            found += provider(self._config, self._results, found).snapshot()
 
         def is_new_folder(entry: AppEntry) -> bool:
             deployed = before.apps.get(entry.app.name)
@@ -75,13 +75,12 @@ class AppRegistry:
         # New folders come last, so that they cannot take the name of an app that is already deployed.
         for entry in sorted((entry for entry in found.entries if not entry.is_glob), key=is_new_folder):
             if named.setdefault(entry.app.name, entry) is not entry:
-                clash = name_taken(entry, f", so the folder {entry.app.path} is left out")
-                found = replace(found, skipped=(*found.skipped, clash))
+                found += AppSet(skipped=(name_taken(entry, f", so the folder {entry.app.path} is left out"),))
         errors = dependency_errors(named, all_known=found.complete) if self._config.needs_git else ()
-        config_errors = (*found.config_errors, *(problem for _, problem in errors))
+        found += AppSet(config_errors=tuple(problem for _, problem in errors))
         # An app that is missing from an incomplete set may still exist, so it stays.
         kept = {} if found.complete else {entry.app.name: entry for entry in before.entries}
-        self._apps = replace(found, entries=tuple((kept | named).values()), config_errors=config_errors)
+        self._apps = replace(found, entries=tuple((kept | named).values()))
         self._results = {key: result for key, result in self._results.items() if key in found.lookups}
 
 

@@ -1,4 +1,4 @@
-"""Finds the mistakes in a config that only a stage can see, before any app is stopped for its sake."""
+"""Compiles the apps' health checks, so that an invalid configuration is rejected before it is used."""
 
 from __future__ import annotations
 

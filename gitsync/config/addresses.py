@@ -1,4 +1,4 @@
-"""Which server a repository's address names."""
+"""Parses and compares the addresses of Git repositories."""
 
 import os
 import re
@@ -12,7 +12,7 @@ _OTHER_FORGES = ("gitlab.com", "bitbucket.org", "codeberg.org", "dev.azure.com",
 
 
 def origin_of(url: str) -> str:
-    """scheme://host:port, in one spelling."""
+    """Returns the address's scheme://host:port in a standard form."""
     if parts := URL.match(url):
         scheme = parts["scheme"].removeprefix("git+")
         return f"{scheme}://{parts['host'].lower().removesuffix(_DEFAULT_PORTS.get(scheme, ''))}"
@@ -36,7 +36,7 @@ def _location(url: str) -> tuple[str, str]:
 
 
 def github_api_of(url: str) -> str | None:
-    """Where the API is if that server is a GitHub. None for one that is known not to be."""
+    """The server's API address, assuming that it runs GitHub. None if it is known not to."""
     scheme, _, server = origin_of(url).lower().partition("://")
     host = re.sub(r":\d+$", "", server)
     if not re.fullmatch(r"[\w.-]+|\[[\da-f:.]+\]", host) or host in _OTHER_FORGES:

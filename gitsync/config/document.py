@@ -1,10 +1,10 @@
-"""A YAML file of settings, which can say at which line a mistake is."""
+"""Reads a YAML file of configuration, and finds the line of each error in it."""
 
 from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TypeVar
 
 import yaml
@@ -16,6 +16,16 @@ from gitsync.model.problems import Failure, Problem
 
 Place = tuple[str | int, ...]
 S = TypeVar("S", bound=Section)
+# Takes a key, a message and a fix, and returns a Problem that points to the line or flag that set the key.
+ProblemAt = Callable[[Place, str, str | None], Problem]
+
+# The causes and fixes that replace pydantic's own, by its type of error.
+_MESSAGES = {
+    "missing": ("is required", None),
+    "string_type": ("must be text", "put it in quotes"),
+    "tuple_type": ("must be a list", None),
+    "model_type": ("must be a map of keys", None),
+}
 
 
 class ConfigDocument:
@@ -25,7 +35,7 @@ class ConfigDocument:
             self._root: yaml.Node | None = yaml.compose(content, yaml.SafeLoader)
             if _expanded_size(self._root, {}) > Limits.alias_expansion * (len(content) + 1):
                 cause = f"its aliases make it over {Limits.alias_expansion} times as large"
-                raise Failure(Problem(cause, "use fewer aliases inside aliases", file, 1))
+                raise Failure(Problem(cause, "use fewer nested aliases", file, 1))
             self._data = yaml.safe_load(content)
         except (yaml.YAMLError, ValueError, RecursionError) as error:
             mark = getattr(error, "problem_mark", None)
@@ -40,37 +50,30 @@ class ConfigDocument:
         try:
             return layout.model_validate(self._data)
         except ValidationError as error:
-            problems = (self.problem(at, f"{key_at(at)} {why}", fix) for at, why, fix in mistakes(error))
-            raise Failure(*problems) from None
+            raise as_failure(error, self.problem) from None
 
     def problem(self, place: Place, message: str, fix: str | None = None) -> Problem:
         return Problem(message, fix, self.file, _line_of(self._root, place))
 
 
-def mistakes(error: ValidationError) -> Iterator[tuple[Place, str, str | None]]:
-    """Each mistake's place, cause and fix. Never its value, which may hold a credential."""
-    for mistake in error.errors():
-        place, kind = mistake["loc"], mistake["type"]
-        if kind == "extra_forbidden":
-            keys = {
-                f.alias or "" for section in Section.__subclasses__() for f in section.model_fields.values()
-            }
+def validation_errors(error: ValidationError) -> Iterator[tuple[Place, str, str | None]]:
+    """Yields each error's place, cause and fix, and never its value, which may be a credential."""
+    for each in error.errors():
+        place, cause = each["loc"], each["msg"].removeprefix("Value error, ").removeprefix("Input ")
+        cause, fix = _MESSAGES.get(each["type"], (cause, None))
+        if each["type"] == "extra_forbidden":
+            keys = {f.alias or "" for model in Section.__subclasses__() for f in model.model_fields.values()}
             nearest = difflib.get_close_matches(str(place[-1]), keys - {place[-1]}, n=1)
-            yield place, "is an unknown key", f"write {nearest[0]}" if nearest else "remove it"
-        elif kind == "missing":
-            yield place, "is required", None
-        elif kind == "string_type":
-            yield place, "must be text", "put it in quotes"
-        elif kind == "tuple_type":
-            yield place, "must be a list", None
-        elif kind == "model_type":
-            yield place, "must be a map of keys", None
-        else:
-            yield place, mistake["msg"].removeprefix("Value error, ").removeprefix("Input "), None
+            cause, fix = "is an unknown key", f"write {nearest[0]}" if nearest else "remove it"
+        yield place, cause, fix
 
 
-def key_at(place: Place) -> str:
-    return ".".join(map(str, place)) or "the file"
+def as_failure(error: ValidationError, problem: ProblemAt) -> Failure:
+    problems = []
+    for place, cause, fix in validation_errors(error):
+        key = ".".join(map(str, place)) or "the file"
+        problems.append(problem(place, f"{key} {cause}", fix))
+    return Failure(*problems)
 
 
 def _children(node: yaml.CollectionNode) -> Iterator[tuple[yaml.Node | None, yaml.Node]]:
@@ -81,7 +84,7 @@ def _expanded_size(node: yaml.Node | None, known: dict[int, float]) -> float:
     if not isinstance(node, yaml.CollectionNode):
         return 1
     if id(node) not in known:
-        known[id(node)] = math.inf  # what a node that holds itself finds
+        known[id(node)] = math.inf  # a node that contains itself has an infinite size
         known[id(node)] = 1 + sum(_expanded_size(child, known) for _, child in _children(node))
     return known[id(node)]
 

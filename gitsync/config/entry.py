@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from gitsync.config.app import AppSpec
-from gitsync.config.document import Place, key_at, mistakes
+from gitsync.config.document import ProblemAt, as_failure, validation_errors
 from gitsync.model.files import File
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
@@ -22,18 +22,13 @@ DIR = "{dir}"
 _KEYS_WITH_DIR = ("name", "namespace", "dependsOn")
 _ANY_FOLDER = "x"
 
-# Words a mistake in one of an entry's keys, given its cause and fix, at the line or flag that set the key.
-ProblemAt = Callable[[Place, str, str | None], Problem]
-
-
-def unplaced(place: Place, message: str, fix: str | None) -> Problem:
-    return Problem(message, fix)
-
 
 @dataclass(frozen=True)
 class AppEntry:
-    app: AppSpec  # of a glob, all that its apps have in common
-    problem: ProblemAt = unplaced
+    """One item of `apps:`. It is an app or, with a `*` in its path, an app for each folder."""
+
+    app: AppSpec  # for a glob, what its apps have in common
+    problem: ProblemAt = lambda place, message, fix: Problem(message, fix)
     is_glob: bool = False
     values: Json = field(default_factory=dict, repr=False)
     base: Path = Path()
@@ -46,8 +41,7 @@ class AppEntry:
             filled = _filled(values, _ANY_FOLDER) if is_glob else values
             app = AppSpec.model_validate(filled, context={"base": base})
         except ValidationError as error:
-            problems = (problem(at, f"{key_at(at)} {why}", fix) for at, why, fix in mistakes(error))
-            raise Failure(*problems) from None
+            raise as_failure(error, problem) from None
         if is_glob and app.path.count("*") != 1:
             raise Failure(problem(("path",), "path takes one *", "write one such as apps/* or apps/*/prod"))
         if is_glob and app.chosen_name and DIR not in values["name"]:
@@ -56,16 +50,16 @@ class AppEntry:
         return cls(app, problem, is_glob, values, base)
 
     def for_folder(self, path: str) -> AppEntry:
-        """The app of one of a glob's matches."""
+        """Makes the app for one folder that the glob matches."""
         folder = path.split("/")[self.app.path.partition("*")[0].count("/")]
         try:
             values = _filled(self.values, folder) | {"path": path}
             app = AppSpec.model_validate(values, context={"base": self.base})
         except ValidationError as error:
-            at, why, _ = next(mistakes(error))
+            at, why, _ = next(validation_errors(error))
             cause = f"the folder {path} cannot be an app: its {at[0]} {why}"
             raise Failure(self.problem(at, cause, "rename it, or start its name with a dot")) from None
-        # So that all folders can depend on one of them.
+        # Drop the app's dependency on itself, so that all folders can depend on one of them.
         others = tuple(name for name in app.depends_on if name != app.name)
         app = app.model_copy(update={"depends_on": others})
         return replace(self, app=app, is_glob=False, is_generated=True)
@@ -90,7 +84,7 @@ def _filled(values: Json, folder: str) -> Json:
 
 
 def dependency_errors(entries: Mapping[str, AppEntry], *, all_known: bool) -> Iterator[tuple[str, Problem]]:
-    """Each with the app that has it. A name is unknown only once Git has no more apps to add."""
+    """Yields each unknown name and cycle, with its app. Names are checked only if `all_known`."""
     for name, entry in entries.items():
         for index, other in enumerate(entry.app.depends_on):
             if all_known and other not in entries:
@@ -100,7 +94,7 @@ def dependency_errors(entries: Mapping[str, AppEntry], *, all_known: bool) -> It
                 yield name, entry.problem(("dependsOn", index), cause, fix)
     graph = {name: entry.app.depends_on for name, entry in entries.items()}
     while cycle := _a_cycle(graph):
-        # Blamed on the app that is declared last, so that a list in Git answers for a cycle that it closes.
+        # Report it for the app that is declared last, so that a list in Git that closes a cycle is rejected.
         name = next(name for name in reversed(graph) if name in cycle)
         names = [*cycle[cycle.index(name) :], *cycle[: cycle.index(name) + 1]]
         cause = f"dependsOn makes a cycle: {' -> '.join(names)}"
@@ -109,7 +103,7 @@ def dependency_errors(entries: Mapping[str, AppEntry], *, all_known: bool) -> It
 
 
 def in_dependency_order(apps: Sequence[AppSpec]) -> list[AppSpec]:
-    """Otherwise in the order given. There must be no cycle."""
+    """Sorts the apps so that each follows its dependencies. There must be no cycle."""
     by_name = {app.name: app for app in apps}
     sorter: TopologicalSorter[str] = TopologicalSorter(dict.fromkeys(by_name, ()))
     for app in apps:
@@ -118,7 +112,7 @@ def in_dependency_order(apps: Sequence[AppSpec]) -> list[AppSpec]:
 
 
 def _a_cycle(graph: Mapping[str, Sequence[str]]) -> list[str]:
-    """Each app in it depends on the next, and the last on the first."""
+    """Finds a cycle, in which each app depends on the next and the last on the first."""
     try:
         TopologicalSorter(graph).prepare()
     except CycleError as error:

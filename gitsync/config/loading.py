@@ -1,4 +1,4 @@
-"""Reads flags or a config file: all that is known about the apps before Git is asked."""
+"""Reads the flags or the config file: all that is known about the apps before Git is read."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class ConfigFile(Section):
 @dataclass(frozen=True)
 class Config:
     entries: tuple[AppEntry, ...] = ()
-    apps_from: AppEntry | None = None  # where the list is, and how to get at it, as if it were an app
+    apps_from: AppEntry | None = None  # the list's repository, path and credentials, in the form of an app
     file: Path | None = None
     content: bytes = field(default=b"", repr=False)
     document: ConfigDocument | None = None
@@ -50,7 +50,7 @@ class Config:
 
     @property
     def names_every_app(self) -> bool:
-        """Whether an app that it lacks has left, rather than being none of its business."""
+        """Whether an app that is not in this configuration counts as removed."""
         return self.file is not None or self.needs_git
 
     @property
@@ -58,7 +58,7 @@ class Config:
         return self.file.parent if self.file else Path()
 
     def entry(self, document: ConfigDocument, place: Place, values: Json) -> AppEntry:
-        """The item at that place, over the defaults and under the flags."""
+        """Parses one item of `apps:`. Its keys override the defaults, and the flags override both."""
 
         def problem(at: Place, message: str, fix: str | None) -> Problem:
             if self.document and at and at[0] in self.defaults and at[0] not in values:
@@ -105,7 +105,7 @@ def parse_config(file: Path, content: bytes, overrides: Json) -> Config:
 
 
 def parse_all(parsers: Iterable[Callable[[], AppEntry]]) -> tuple[AppEntry, ...]:
-    """Raises the mistakes of all of them together."""
+    """Runs every parser, and raises all of their errors together."""
     entries: list[AppEntry] = []
     problems: list[Problem] = []
     for parse in parsers:
@@ -119,11 +119,11 @@ def parse_all(parsers: Iterable[Callable[[], AppEntry]]) -> tuple[AppEntry, ...]
 
 
 def by_name(entries: Sequence[AppEntry]) -> dict[str, AppEntry]:
-    """Those that are not globs. Raises Failure where two have one name."""
+    """Indexes the entries that are not globs. Raises Failure if two have the same name."""
     named: dict[str, AppEntry] = {}
-    twins = [e for e in entries if not e.is_glob and named.setdefault(e.app.name, e) is not e]
-    if twins:
-        raise Failure(*(name_taken(twin) for twin in twins))
+    duplicates = [e for e in entries if not e.is_glob and named.setdefault(e.app.name, e) is not e]
+    if duplicates:
+        raise Failure(*(name_taken(entry) for entry in duplicates))
     return named
 
 
@@ -134,15 +134,13 @@ def name_taken(entry: AppEntry, detail: str = "") -> Problem:
 def _list_entry(config: Config, document: ConfigDocument, apps_from: AppsFrom) -> AppEntry:
     if "*" in apps_from.path:
         place = "appsFrom", "path"
-        raise Failure(document.problem(place, "appsFrom.path takes no *", "name a file or a folder"))
+        raise Failure(document.problem(place, "appsFrom.path cannot contain *", "name a file or a folder"))
     # The defaults' {dir} has no meaning here. All others are checked, whether or not an app uses them yet.
     unnamed: Json = {"name": None, "namespace": "default", "dependsOn": []}
     return config.entry(document, ("appsFrom",), unnamed | apps_from.model_dump(exclude_none=True))
 
 
 def _merged(base: Json, over: Json) -> Json:
-    """A key replaces the default as a whole, except that variables and labels add up."""
-    summed = (
-        key for key in ("vars", "labels") if all(isinstance(part.get(key), dict) for part in (base, over))
-    )
-    return base | over | {key: base[key] | over[key] for key in summed}
+    """Merges two sets of keys. A key replaces the default as a whole, but vars and labels are combined."""
+    maps = [key for key in ("vars", "labels") if all(isinstance(one.get(key), dict) for one in (base, over))]
+    return base | over | {key: base[key] | over[key] for key in maps}

@@ -23,8 +23,8 @@ from gitsync.model.field_paths import parse_path
 ReceiverType = Literal["slack", "webhook", "github"]
 Event = Literal["failed", "degraded", "held", "rolledBack", "recovered", "deployed"]
 
-# For each type, the key that it needs and those that mean nothing to it.
-_KEYS = {
+# For each type of receiver, the key that it needs and the keys that it does not support.
+_NOTIFY_KEYS = {
     "slack": ("url_file", ("token_file", "api_url")),
     "webhook": ("url_file", ("api_url",)),
     "github": ("token_file", ("url_file", "events")),
@@ -32,7 +32,7 @@ _KEYS = {
 
 
 def absolute(path: str | Path, info: ValidationInfo) -> Path:
-    """A relative path starts at the config file's folder, or for a flag at the current one."""
+    """Resolves a path from the config file's folder or, for a flag, from the current folder."""
     base: Path = (info.context or {}).get("base", Path())
     return Path(posixpath.normpath((base / posixpath.expanduser(path)).absolute()))
 
@@ -58,18 +58,20 @@ class Auth(Section):
     ca_file: LocalFile | None = None
 
     @model_validator(mode="after")
-    def _one_way_in(self) -> Self:
+    def _has_one_method(self) -> Self:
         if sum(file is not None for file in (self.token_file, self.password_file, self.ssh_key_file)) > 1:
             raise ValueError("takes only one of tokenFile, passwordFile and sshKeyFile")
         if self.password_file and not self.username:
-            raise ValueError("needs a username beside passwordFile")
+            raise ValueError("needs a username together with passwordFile")
         if self.ssh_key_file and not self.known_hosts_file:
-            raise ValueError("needs knownHostsFile beside sshKeyFile, since host keys are always checked")
+            raise ValueError(
+                "needs knownHostsFile together with sshKeyFile, since host keys are always checked"
+            )
         return self
 
 
 class Anonymous(Auth):
-    """For a host that only a list in Git names. Not even the environment's token goes there."""
+    """No credentials, not even the environment's token. Used for a host that only a list in Git names."""
 
 
 class Verify(Section):
@@ -77,7 +79,7 @@ class Verify(Section):
     gpg_keys_file: LocalFile | None = None
 
     @model_validator(mode="after")
-    def _trusts_someone(self) -> Self:
+    def _has_keys(self) -> Self:
         if not (self.ssh_signers_file or self.gpg_keys_file):
             raise ValueError("needs sshSignersFile or gpgKeysFile")
         return self
@@ -129,7 +131,7 @@ def _api_url(text: str) -> str:
     return text.rstrip("/")
 
 
-def _word(text: str) -> str:
+def _environment_name(text: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][-A-Za-z0-9.]{0,62}", text):
         raise ValueError("must be at most 63 letters, digits, dashes and dots")
     return text
@@ -142,14 +144,14 @@ class Notify(Section):
     events: tuple[Event, ...] = ("failed", "degraded", "held", "rolledBack", "recovered")
     api_url: Annotated[str, AfterValidator(_api_url)] | None = None
     ca_file: LocalFile | None = None
-    environment: Annotated[str, AfterValidator(_word)] | None = None
+    environment: Annotated[str, AfterValidator(_environment_name)] | None = None
 
     @model_validator(mode="after")
-    def _fits_its_type(self) -> Self:
-        needed, meaningless = _KEYS[self.type]
+    def _has_the_keys_of_its_type(self) -> Self:
+        needed, unsupported = _NOTIFY_KEYS[self.type]
         if getattr(self, needed) is None:
             raise ValueError(f"needs {to_camel(needed)} for type {self.type}")
-        for key in meaningless:
+        for key in unsupported:
             if key in self.model_fields_set:
                 raise ValueError(f"takes no {to_camel(key)} for type {self.type}")
         return self

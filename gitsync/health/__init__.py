@@ -1,1 +1,1 @@
-"""An object and its Pods in, a verdict with a reason out. Pure."""
+"""Decides how healthy an object is, from the object and its Pods. No I/O. The rules are in `rules`."""

@@ -8,11 +8,11 @@ from datetime import datetime, timedelta
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-from gitsync.health.fields import condition, explain, number, text
-from gitsync.health.pods import BEING_CREATED, STATUS_LISTS, awaited_config, declared_images, is_live, phase
-from gitsync.model.objects import Json, Ref, dicts, dig
+from gitsync.health.fields import condition, explain, is_deleting, number, text
+from gitsync.health.pods import BEING_CREATED, STATUS_LISTS, awaited_config, declared_images, phase
+from gitsync.model.objects import Json, Ref, dicts, dig, has_ended
 
-_HOPELESS_PULLS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+_FAILED_PULLS = ("ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 # The kubelet forgets a container's crashes once it has run this long.
 _STABLE_RUN = timedelta(minutes=10)
 _RESTARTS_OF_A_LOOP = 2
@@ -20,7 +20,7 @@ _RESTARTS_OF_A_LOOP = 2
 
 class Severity(IntEnum):
     STARTING = 1  # every Pod passes through this
-    HINDERED = 2  # something is wrong that often passes by itself
+    BLOCKED = 2  # something is wrong, but it often clears by itself
     CRASH_LOOP = 3
     NO_IMAGE = 4
 
@@ -36,34 +36,35 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True)
 class PodContext:
-    """What is known about a workload besides its own status."""
+    """A workload's Pods, and the ConfigMaps and Secrets that they wait for and that do not exist."""
 
     pods: Sequence[Json]
     namespace: str
     missing: Collection[Ref]
 
     def worst_cause(self, pods: Iterable[Json]) -> Cause | None:
-        """The gravest cause among the live Pods, naming the first Pod that has it."""
-        found = [
-            (cause, text(pod, "metadata", "name"))
-            for pod in pods
-            if is_live(pod) and (cause := self.cause_of(pod))
-        ]
+        """The most severe cause among the Pods that have not ended, with the name of a Pod that has it."""
+        live = (pod for pod in pods if not (is_deleting(pod) or has_ended(pod)))
+        found = [(cause, text(pod, "metadata", "name")) for pod in live if (cause := self.cause_of(pod))]
         if not found:
             return None
         cause, name = min(found, key=lambda each: (-each[0].severity, each[1]))
         return Cause(cause.severity, f"Pod {name}: {cause.text}")
+
+    def worst_problem(self, pods: Iterable[Json]) -> str:
+        """Describes the worst cause, unless the Pods are only starting."""
+        cause = self.worst_cause(pods)
+        return cause.text if cause and cause.severity > Severity.STARTING else ""
 
     def cause_of(self, pod: Json) -> Cause | None:
         return max(self._causes(pod), key=lambda cause: cause.severity, default=None)
 
     def _causes(self, pod: Json) -> Iterator[Cause]:
         if unscheduled := condition(pod, "PodScheduled", "False"):
-            yield Cause(Severity.HINDERED, explain(unscheduled, "not scheduled"))
-        if self.missing:
-            for ref in sorted(awaited_config(pod, self.namespace)):
-                if ref in self.missing:
-                    yield Cause(Severity.HINDERED, f"{ref.kind} {ref.name} not found, and a volume needs it")
+            yield Cause(Severity.BLOCKED, explain(unscheduled, "not scheduled"))
+        for ref in sorted(awaited_config(pod, self.namespace)) if self.missing else ():
+            if ref in self.missing:
+                yield Cause(Severity.BLOCKED, f"{ref.kind} {ref.name} not found, and a volume needs it")
         images = declared_images(dig(pod, "spec"))
         for who, status in _containers(pod):
             if cause := _container_cause(who, status, images.get(text(status, "name"), "")):
@@ -105,31 +106,31 @@ def _container_cause(who: str, status: Json, image: str) -> Cause | None:
     waiting, ending = dig(status, "state", "waiting"), dig(status, "state", "terminated")
     last_ending = dig(status, "lastState", "terminated")
     reason, message = text(waiting, "reason"), text(waiting, "message")
-    if reason in (*_HOPELESS_PULLS, "ErrImagePull"):
+    if reason in (*_FAILED_PULLS, "ErrImagePull"):
         image = image or text(status, "image")
         detail = message.removeprefix(f'Back-off pulling image "{image}"').lstrip(": ")
-        severity = Severity.NO_IMAGE if reason in _HOPELESS_PULLS else Severity.HINDERED
+        severity = Severity.NO_IMAGE if reason in _FAILED_PULLS else Severity.BLOCKED
         return Cause(severity, f"{reason}: {who} cannot pull {image}" + (f": {detail}" if detail else ""))
     if reason == "CrashLoopBackOff":
         return Cause(Severity.CRASH_LOOP, f"CrashLoopBackOff: {who} {_ended(last_ending)}")
     if reason in BEING_CREATED:
         return Cause(Severity.STARTING, reason)
     if reason:
-        return Cause(Severity.HINDERED, f"{reason}: {who}" + (f": {message}" if message else ""))
+        return Cause(Severity.BLOCKED, f"{reason}: {who}" + (f": {message}" if message else ""))
     if number(ending, "exitCode"):
         # Between two back-offs, a crash loop shows as a terminated container.
         if number(status, "restartCount") >= _RESTARTS_OF_A_LOOP and _was_brief(ending):
             return Cause(Severity.CRASH_LOOP, f"CrashLoopBackOff: {who} {_ended(ending)}")
-        return Cause(Severity.HINDERED, f"{who} {_ended(ending)}")
+        return Cause(Severity.BLOCKED, f"{who} {_ended(ending)}")
     if not isinstance(dig(status, "state", "running"), dict):
         return None
     if number(last_ending, "exitCode"):
-        return Cause(Severity.HINDERED, f"{who} {_ended(last_ending)} and was restarted")
+        return Cause(Severity.BLOCKED, f"{who} {_ended(last_ending)} and was restarted")
     return Cause(Severity.STARTING, f"{who} is running but not ready")
 
 
 def _ended(ending: Any) -> str:
-    """Leaves out the termination message, which can be the container's log."""
+    """Says how a container ended, without its termination message, which can be its log."""
     if text(ending, "reason") == "OOMKilled":
         return "was OOMKilled"
     code = dig(ending, "exitCode")

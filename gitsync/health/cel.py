@@ -1,4 +1,4 @@
-"""One CEL expression. The only importer of celpy, whose errors quote the object and so never leave here."""
+"""Compiles and evaluates CEL expressions. celpy's errors quote the object, so they are never passed on."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ _ERRORS = (
 
 
 def _keeping_first_error(operator: Callable[[Any, Any], Any]) -> Callable[..., Any]:
-    """celpy joins two errors by quoting both, so `exists` over 30 items that lack a field takes gigabytes."""
+    """Keeps only the first of two errors. celpy quotes both, which takes gigabytes over a long list."""
 
     def combine(left: Any, right: Any) -> Any:
         both_failed = isinstance(left, CELEvalError) and isinstance(right, CELEvalError)
@@ -44,7 +44,7 @@ def _keeping_first_error(operator: Callable[[Any, Any], Any]) -> Callable[..., A
 
 
 def _choose(condition: Any, if_true: Any, if_false: Any) -> Any:
-    """celpy reports a missing field in the condition as a wrong type."""
+    """The `?:` operator, changed to report a missing field as missing and not as a wrong type."""
     is_error = isinstance(condition, CELEvalError)
     return condition if is_error else celtypes.logical_condition(condition, if_true, if_false)
 
@@ -59,7 +59,7 @@ _OPERATORS: dict[str, Callable[..., Any]] = {
 }
 
 
-class Answer(NamedTuple):
+class CelResult(NamedTuple):
     holds: bool = False
     absent: str = ""  # what the expression reads and the object lacks
     error: str = ""
@@ -67,7 +67,7 @@ class Answer(NamedTuple):
 
 class Expression:
     def __init__(self, source: str) -> None:
-        """Raises ValueError on a syntax error."""
+        """Compiles the expression. Raises ValueError on a syntax error."""
         self.source = " ".join(source.split())
         self._names = frozenset(re.findall(r"\w+", source))
         self._functions = frozenset(re.findall(r"(\w+)\s*\(", source))
@@ -81,7 +81,7 @@ class Expression:
                 place = f"line {error.line or 1}, column {error.column or 1}"
                 raise ValueError(f"syntax error at {place} of `{self.source}`") from None
 
-    def evaluate(self, body: Json) -> Answer:
+    def evaluate(self, body: Json) -> CelResult:
         try:
             used = {name: value for name, value in {**body, "self": body}.items() if name in self._names}
             variables = {name: json_to_cel(value) for name, value in used.items()}
@@ -90,16 +90,16 @@ class Expression:
         except Exception as error:  # celpy lets many of Python's own errors through
             return self._explain(f"{type(error).__name__} {error.args}")
         if isinstance(result, celtypes.BoolType | bool):
-            return Answer(holds=bool(result))
-        return Answer(error="the result is not true or false")
+            return CelResult(holds=bool(result))
+        return CelResult(error="the result is not true or false")
 
-    def _explain(self, raw: str) -> Answer:
-        """Answers in fixed words and names from the expression alone."""
-        for complaint, name in _UNRESOLVED_NAME.findall(raw):
-            if name in self._functions and complaint.startswith("undeclared"):
-                return Answer(error=f"there is no function {name}")
+    def _explain(self, raw: str) -> CelResult:
+        """Describes an error using only fixed words and names from the expression."""
+        for error, name in _UNRESOLVED_NAME.findall(raw):
+            if name in self._functions and error.startswith("undeclared"):
+                return CelResult(error=f"there is no function {name}")
             if name in self._names:
-                return Answer(absent=f"`{name}`")
+                return CelResult(absent=f"`{name}`")
         if any(sign in raw for sign in _UNNAMED_ABSENCES):
-            return Answer(absent="a field or an item")
-        return Answer(error=next((words for sign, words in _ERRORS if sign in raw), "evaluation failed"))
+            return CelResult(absent="a field or an item")
+        return CelResult(error=next((words for sign, words in _ERRORS if sign in raw), "evaluation failed"))

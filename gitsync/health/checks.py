@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 class Checks:
-    """Compiled once, then safe to share between threads."""
+    """The compiled checks of one app. Raises Failure if one is invalid. Thread-safe."""
 
     def __init__(self, checks: Sequence[HealthCheck]) -> None:
         self._expressions: dict[GroupKind, dict[str, Expression]] = {}
@@ -28,8 +28,8 @@ class Checks:
     def covers(self, kind: GroupKind) -> bool:
         return kind in self._expressions
 
-    def judge(self, body: Json) -> Verdict | None:
-        """None for a kind that has no check."""
+    def evaluate(self, body: Json) -> Verdict | None:
+        """Runs the check for the object's kind. Returns None if there is none."""
         expressions = self._expressions.get(kind_of(body))
         if expressions is None:
             return None
@@ -42,7 +42,7 @@ class Checks:
                 return Verdict("Degraded", f"the `degraded` check is true: {expression.source}")
             if answer.holds:
                 return Verdict("Healthy", "the `healthy` check is true")
-            # A field that reports failure is often absent while all is well, so `healthy` still gets its say.
+            # A field that reports failure is often absent while all is well, so `healthy` is still evaluated.
             if answer.absent:
                 absent = f"the `{key}` check reads {answer.absent}, which is not set"
         return Verdict("Progressing", absent or f"waiting for {expressions['healthy'].source}")
@@ -51,11 +51,11 @@ class Checks:
         kind = GroupKind(check.group, check.kind)
         where = f"healthChecks: {kind}"
         if kind in CONFIG:
-            cause = "cannot have a check, since gitsync never keeps the contents of one"
+            cause = "cannot have a check, because gitsync never keeps the data of this kind"
             return [Problem(f"{where}: {cause}", fix="check the workload that uses it")]
         if self.covers(kind):
             return [Problem(f"{where}: has more than one check", fix="join them with && or ||")]
-        # The CEL library takes about 11 MiB, which an app without checks should not pay for.
+        # The CEL library takes about 11 MiB, so it is loaded only for an app that has checks.
         from gitsync.health.cel import Expression
 
         problems = []

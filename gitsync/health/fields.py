@@ -1,4 +1,4 @@
-"""Reads fields of any shape without raising."""
+"""Reads fields, conditions and generations from an object of any shape, without raising."""
 
 from __future__ import annotations
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from gitsync.health.fields import is_deleting, text
 from gitsync.model.kinds import CONFIG_MAP, SECRET
-from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
+from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig, has_ended
 
 DEPLOYMENT_HASH = "pod-template-hash"
 ROLLOUT_HASH = "rollouts-pod-template-hash"
-MOUNTS = "gitsync.io/mounts"  # where a trimmed Pod has the kind and name of the config that it reads
+MOUNTS = "gitsync.io/mounts"  # where a trimmed Pod lists the ConfigMaps and Secrets that it mounts
 CONTAINER_LISTS = ("initContainers", "containers")
 STATUS_LISTS = ("initContainerStatuses", "containerStatuses")
 # With init containers, the kubelet says PodInitializing where it would say ContainerCreating.
@@ -23,7 +23,7 @@ _SCHEDULED_JOB = re.compile(r"(.+)-(?:2[5-9]|[3-9]\d)\d{6}")
 
 
 def workloads_of(pod: Json) -> list[tuple[str, str]]:
-    """The kind and name of a whole Pod's controller, then of that one's controller."""
+    """The kind and name of an untrimmed Pod's controller, and then of that controller's owner."""
     owners = dicts(dig(pod, "metadata", "ownerReferences"))
     owner = next((each for each in owners if each.get("controller") is True), {})
     kind, name = text(owner, "kind"), text(owner, "name")
@@ -59,7 +59,7 @@ def running_images(pods: Iterable[Json]) -> dict[str, int]:
 
 
 def awaited_config(pod: Json, namespace: str) -> set[Ref]:
-    """The config without which the kubelet cannot mount the volumes of a Pod that has yet to start."""
+    """The ConfigMaps and Secrets that the volumes of a Pod need, if that Pod has not started yet."""
     return {kind.ref(namespace, name) for kind, name in awaited_volumes(pod)}
 
 
@@ -102,15 +102,6 @@ def phase(pod: Json) -> str:
     return text(pod, "status", "phase")
 
 
-def has_ended(pod: Json) -> bool:
-    return phase(pod) in ("Succeeded", "Failed")
-
-
-def is_live(pod: Json) -> bool:
-    """Neither on its way out nor a leftover, such as an evicted Pod."""
-    return not is_deleting(pod) and not has_ended(pod)
-
-
 class Image(NamedTuple):
     repository: str
     tag: str
@@ -118,7 +109,7 @@ class Image(NamedTuple):
 
 
 def parse_image(spelling: str) -> Image:
-    """Without the parts that a runtime adds by default."""
+    """Splits an image name, and drops the parts that a runtime adds by default."""
     name, _, digest = spelling.partition("@")
     folder, slash, last = name.rpartition("/")
     base, _, tag = last.partition(":")

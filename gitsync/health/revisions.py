@@ -1,4 +1,4 @@
-"""Which Pods run a workload's present template. Only those can make it Degraded."""
+"""Finds the Pods that run a workload's current template. Only those can make it Degraded."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _NAMED_REPLICA_SET = re.compile(r'(?:ReplicaSet|replica set) "[^"]+-([^"-]+)"')
 
 
 def checksum(spec: Any) -> int:
-    """Covers what a fixing commit tends to change, and a Pod inherits as it is from its template."""
+    """A checksum of the fields that a fix usually changes and that a Pod copies from its template."""
     if isinstance(stored := dig(spec, CHECKSUM), int):
         return stored
     parts = [[*map(each.get, _CHECKSUMMED), dig(each, "resources", "limits")] for each in containers(spec)]
@@ -44,13 +44,13 @@ def template_of(body: Json) -> Any:
 
 
 def with_same_images(body: Json, pods: Sequence[Json]) -> list[Json]:
-    """Injected sidecars do not count."""
+    """The Pods that have the template's images. Injected sidecars are ignored."""
     wanted = declared_images(template_of(body)).items()
     return [pod for pod in pods if wanted and wanted <= declared_images(dig(pod, "spec")).items()]
 
 
 def with_same_checksum(body: Json, pods: Sequence[Json]) -> list[Json]:
-    """Finds none where a webhook changes each Pod."""
+    """The Pods that match the template's checksum. There are none if a webhook changes every Pod."""
     wanted = checksum(template_of(body))
     return [pod for pod in with_same_images(body, pods) if checksum(dig(pod, "spec")) == wanted]
 
@@ -67,7 +67,7 @@ def of_deployment(body: Json, pods: Sequence[Json]) -> list[Json]:
 
 
 def has_outdated_progress(deployment: Json, pods: Sequence[Json]) -> bool:
-    """After a revert, the Progressing condition describes the bad ReplicaSet until a count moves."""
+    """Whether the Progressing condition still describes the bad ReplicaSet, as it can after a revert."""
     named = _named_revision(deployment)
     if not named or not _labelled(pods, DEPLOYMENT_HASH, named):
         return False
@@ -96,7 +96,7 @@ def of_daemon_set(body: Json, pods: Sequence[Json]) -> list[Json]:
 
 
 def of_replica_set(body: Json, pods: Sequence[Json]) -> list[Json]:
-    """It has no revisions, and keeps its Pods when its template changes."""
+    """Compares the Pods with the template, since a ReplicaSet keeps them when its template changes."""
     is_unchanged = number(body, "metadata", "generation") <= 1
     return list(pods) if is_unchanged else with_same_checksum(body, pods)
 
@@ -108,7 +108,7 @@ def of_custom_kind(body: Json, pods: Sequence[Json]) -> list[Json]:
 
 
 def _named_revision(deployment: Json) -> str:
-    """A Deployment names its newest ReplicaSet nowhere but in this message."""
+    """Reads the newest ReplicaSet's hash from the one message in which a Deployment names it."""
     named = _NAMED_REPLICA_SET.search(text(condition(deployment, "Progressing"), "message"))
     return named[1] if named else ""
 

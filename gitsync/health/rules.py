@@ -6,79 +6,71 @@ import json
 from collections.abc import Callable, Collection, Sequence
 
 from gitsync.health import workloads
-from gitsync.health.causes import PodContext, Severity
+from gitsync.health.causes import PodContext
 from gitsync.health.checks import Checks
 from gitsync.health.fields import condition, explain, is_behind, is_deleting, kind_of, number, text
-from gitsync.health.workloads import UNSEEN, custom_kind
 from gitsync.model import kinds
 from gitsync.model.health import Verdict
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
 
-_LONGEST_REASON = 400
+HealthRule = Callable[[Json, PodContext], Verdict]
 
+_LONGEST_REASON = 400
 # Their controllers always write observedGeneration, so without it the counts mean nothing yet.
 _ALWAYS_OBSERVED = {kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET, kinds.REPLICA_SET, kinds.PDB}
-
 HPA_V1_CONDITIONS = "autoscaling.alpha.kubernetes.io/conditions"
 # Other failures are normal for a while: the target is being created, or new Pods have no metrics yet.
-_HPA_MISTAKES = ("InvalidSelector", "AmbiguousSelector", "InvalidMetricSourceType")
+_HPA_CONFIG_ERRORS = ("InvalidSelector", "AmbiguousSelector", "InvalidMetricSourceType")
 
 
 def assess(
     body: Json, pods: Sequence[Json] = (), *, checks: Checks | None = None, missing: Collection[Ref] = ()
 ) -> Verdict:
-    """`pods` are the object's own. `missing` is the part of their `awaited_config` that does not exist."""
+    """Returns the object's health. `missing` is the part of its Pods' `awaited_config` that is absent."""
     context = PodContext(pods, text(body, "metadata", "namespace"), missing)
-    checked = checks.judge(body) if checks else None
-    health, reason = _with_cause(checked, context) if checked else _by_kind(body, context)
-    return Verdict(health, _one_line(reason))
+    if not (checks and (verdict := checks.evaluate(body))):
+        return _one_line(_by_kind(body, context))
+    return _one_line(verdict if verdict.health == "Healthy" else verdict.adding(context.worst_problem(pods)))
 
 
 def assess_pod(pod: Json, namespace: str, missing: Collection[Ref] = ()) -> Verdict:
-    health, reason = workloads.workload_pod(pod, PodContext((), namespace, missing))
-    return Verdict(health, _one_line(reason))
+    return _one_line(workloads.workload_pod(pod, PodContext((), namespace, missing)))
+
+
+def rule_for(kind: GroupKind) -> HealthRule | None:
+    return RULES.get(kind) or (workloads.custom_kind if kinds.is_custom(kind) else None)
 
 
 def _by_kind(body: Json, context: PodContext) -> Verdict:
     kind = kind_of(body)
     if is_deleting(body):
-        return _being_deleted(body)
+        finalizers = dig(body, "metadata", "finalizers")
+        names = [each for each in finalizers if isinstance(each, str)] if isinstance(finalizers, list) else []
+        waiting = f", waiting for {', '.join(names)}" if names else ""
+        return Verdict("Progressing", f"being deleted{waiting}")
     if kind in _ALWAYS_OBSERVED and not number(body, "status", "observedGeneration"):
-        return UNSEEN
-    if not (kind in WITH_PODS or kind in BY_STATUS or kinds.is_custom(kind)):
+        return workloads.NOT_OBSERVED
+    if (rule := rule_for(kind)) is None:
         return Verdict("Healthy")
     # A Pod's observedGeneration is its kubelet's, which never catches up once the Pod has ended.
     if kind != kinds.POD and is_behind(body, dig(body, "status")):
-        return UNSEEN
-    return BY_STATUS[kind](body) if kind in BY_STATUS else WITH_PODS.get(kind, custom_kind)(body, context)
+        return workloads.NOT_OBSERVED
+    return rule(body, context)
 
 
-def _being_deleted(body: Json) -> Verdict:
-    finalizers = dig(body, "metadata", "finalizers")
-    names = [each for each in finalizers if isinstance(each, str)] if isinstance(finalizers, list) else []
-    return Verdict("Progressing", "being deleted" + (f", waiting for {', '.join(names)}" if names else ""))
+def _one_line(verdict: Verdict) -> Verdict:
+    line = " ".join(verdict.reason.split())
+    if len(line) > _LONGEST_REASON:  # cut between words: the redactor would not recognise half of a secret
+        line = line[:_LONGEST_REASON].rpartition(" ")[0] + "…"
+    return Verdict(verdict.health, line)
 
 
-def _with_cause(verdict: Verdict, context: PodContext) -> Verdict:
-    cause = None if verdict.health == "Healthy" else context.worst_cause(context.pods)
-    if cause and cause.severity > Severity.STARTING:
-        return Verdict(verdict.health, f"{verdict.reason}; {cause.text}")
-    return verdict
+def _service(body: Json, context: PodContext) -> Verdict:
+    is_load_balancer = text(body, "spec", "type") == "LoadBalancer"
+    return _load_balanced(body, context) if is_load_balancer else Verdict("Healthy")
 
 
-def _one_line(reason: str) -> str:
-    line = " ".join(reason.split())
-    if len(line) <= _LONGEST_REASON:
-        return line
-    # Cut between words: the redactor would not recognise half of a secret.
-    return line[:_LONGEST_REASON].rpartition(" ")[0] + "…"
-
-
-def service(body: Json) -> Verdict:
-    return load_balanced(body) if text(body, "spec", "type") == "LoadBalancer" else Verdict("Healthy")
-
-
-def load_balanced(body: Json) -> Verdict:
+def _load_balanced(body: Json, context: PodContext) -> Verdict:
     entries = dicts(dig(body, "status", "loadBalancer", "ingress"))
     if not entries:
         return Verdict("Progressing", "waiting for a load balancer address")
@@ -86,7 +78,7 @@ def load_balanced(body: Json) -> Verdict:
     return Verdict("Healthy", f"at {address}" if address else "has a load balancer")
 
 
-def volume_claim(body: Json) -> Verdict:
+def _volume_claim(body: Json, context: PodContext) -> Verdict:
     phase = text(body, "status", "phase")
     if phase == "Bound":
         return Verdict("Healthy", "bound")
@@ -95,10 +87,10 @@ def volume_claim(body: Json) -> Verdict:
     return Verdict("Progressing", "waiting for a volume, or for the first Pod that uses it")
 
 
-def autoscaler(body: Json) -> Verdict:
+def _autoscaler(body: Json, context: PodContext) -> Verdict:
     reported = _with_v1_conditions(body)
     unable, inactive = (condition(reported, name, "False") for name in ("AbleToScale", "ScalingActive"))
-    if text(inactive, "reason") in _HPA_MISTAKES:
+    if text(inactive, "reason") in _HPA_CONFIG_ERRORS:
         return Verdict("Degraded", explain(inactive, ""))
     if unable:
         return Verdict("Progressing", explain(unable, "cannot scale its target"))
@@ -111,19 +103,17 @@ def autoscaler(body: Json) -> Verdict:
     return Verdict("Progressing", "waiting for the autoscaler")
 
 
-def disruption_budget(body: Json) -> Verdict:
+def _disruption_budget(body: Json, context: PodContext) -> Verdict:
     allowed = condition(body, "DisruptionAllowed", "False")
     if text(allowed, "reason") == "SyncFailed":
         return Verdict("Progressing", explain(allowed, ""))
-    healthy, needed, expected = (
-        number(body, "status", key) for key in ("currentHealthy", "desiredHealthy", "expectedPods")
-    )
+    healthy, needed = number(body, "status", "currentHealthy"), number(body, "status", "desiredHealthy")
     # A budget that asks for more Pods than exist blocks drains, but no wait would change that.
-    is_met = healthy >= min(needed, expected)
+    is_met = healthy >= min(needed, number(body, "status", "expectedPods"))
     return Verdict("Healthy" if is_met else "Progressing", f"{healthy} healthy, {needed} needed")
 
 
-def definition(body: Json) -> Verdict:
+def _crd(body: Json, context: PodContext) -> Verdict:
     if refused := condition(body, "NamesAccepted", "False"):
         return Verdict("Degraded", explain(refused, "its names are taken"))
     if condition(body, "Established", "True"):
@@ -131,7 +121,7 @@ def definition(body: Json) -> Verdict:
     return Verdict("Progressing", explain(condition(body, "Established"), "not yet established"))
 
 
-def api_service(body: Json) -> Verdict:
+def _api_service(body: Json, context: PodContext) -> Verdict:
     if condition(body, "Available", "True"):
         return Verdict("Healthy", "available")
     return Verdict("Progressing", explain(condition(body, "Available"), "not yet available"))
@@ -145,7 +135,9 @@ def _with_v1_conditions(autoscaler: Json) -> Json:
     return {"status": {"conditions": conditions}}
 
 
-WITH_PODS: dict[GroupKind, Callable[[Json, PodContext], Verdict]] = {
+# To add a rule, list it here, and list the fields that it reads in `_BUILT_IN` or `_CUSTOM` in trim.py.
+# A custom kind that is not listed is judged by its conditions. Any other kind is healthy if it exists.
+RULES: dict[GroupKind, HealthRule] = {
     kinds.DEPLOYMENT: workloads.deployment,
     kinds.STATEFUL_SET: workloads.stateful_set,
     kinds.DAEMON_SET: workloads.daemon_set,
@@ -153,13 +145,11 @@ WITH_PODS: dict[GroupKind, Callable[[Json, PodContext], Verdict]] = {
     kinds.POD: workloads.pod,
     kinds.JOB: workloads.job,
     kinds.CRON_JOB: workloads.cron_job,
-}
-BY_STATUS: dict[GroupKind, Callable[[Json], Verdict]] = {
-    kinds.SERVICE: service,
-    kinds.INGRESS: load_balanced,
-    kinds.PVC: volume_claim,
-    kinds.HPA: autoscaler,
-    kinds.PDB: disruption_budget,
-    kinds.CRD: definition,
-    kinds.API_SERVICE: api_service,
+    kinds.SERVICE: _service,
+    kinds.INGRESS: _load_balanced,
+    kinds.PVC: _volume_claim,
+    kinds.HPA: _autoscaler,
+    kinds.PDB: _disruption_budget,
+    kinds.CRD: _crd,
+    kinds.API_SERVICE: _api_service,
 }

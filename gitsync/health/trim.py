@@ -8,19 +8,19 @@ from typing import Any
 from gitsync.health.fields import kind_of, text
 from gitsync.health.pods import CONTAINER_LISTS, MOUNTS, STATUS_LISTS, awaited_volumes, declared_images
 from gitsync.health.revisions import CHECKSUM, DAEMON_SET_GENERATION, REVISION_LABELS, checksum, template_of
-from gitsync.health.rules import BY_STATUS, HPA_V1_CONDITIONS, WITH_PODS
+from gitsync.health.rules import HPA_V1_CONDITIONS, rule_for
 from gitsync.health.workloads import KUEUE_QUEUE
 from gitsync.model import kinds
+from gitsync.model.annotations import LAST_APPLIED
 from gitsync.model.objects import GroupKind, Json, dicts, dig, with_value, without
 from gitsync.model.pod_templates import mounts_of
 
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
-# Other tools keep a copy of the whole object too, env values included.
-_COPIES_OF_THE_OBJECT = (_LAST_APPLIED, "kapp.k14s.io/original")
+# These annotations hold a copy of the whole object, with its env values.
+_COPIES_OF_THE_OBJECT = (LAST_APPLIED, "kapp.k14s.io/original")
 
 
 def _fields(*names: str, **nested: Any) -> Json:
-    """A selection: None keeps a scalar, a map selects from a map, and a list of one from each item."""
+    """Builds a selection: None keeps a scalar, a map selects from a map, and a list from each item."""
     return {**dict.fromkeys(names), **nested}
 
 
@@ -69,12 +69,12 @@ _UNREADY_CONTAINER = _fields(
 
 
 def needs_body(kind: GroupKind) -> bool:
-    """False where an object is healthy by existing, so that watching its metadata is enough."""
-    return kind in WITH_PODS or kind in BY_STATUS or kinds.is_custom(kind)
+    """Whether the kind's health depends on more than its metadata."""
+    return rule_for(kind) is not None
 
 
 def trim(body: Json, *, keep_spec: bool = False) -> Json:
-    """What `assess` reads. With `keep_spec`, all that a CEL check may read."""
+    """Keeps only the fields that `assess` reads. With `keep_spec`, keeps all that a CEL check may read."""
     kind = kind_of(body)
     head: Json = _select(body, _OBJECT)
     if kind in kinds.CONFIG:
@@ -93,7 +93,7 @@ def trim(body: Json, *, keep_spec: bool = False) -> Json:
 
 
 def trim_pod(pod: Json) -> Json:
-    """What `assess`, `running_images` and `awaited_config` read of a workload's Pod."""
+    """Keeps only what `assess`, `running_images` and `awaited_config` read of a workload's Pod."""
     trimmed: Json = _select(pod, _POD)
     trimmed["spec"] = _trim_pod_spec(dig(pod, "spec"))
     if mounts := isinstance(spec := pod.get("spec"), dict) and mounts_of(spec):
@@ -136,7 +136,7 @@ def _conditions(pod: Json, *types: str) -> list[Json]:
 
 
 def _select(value: Any, selection: Any) -> Any:
-    """None where the value has another shape than the selection."""
+    """Copies the selected fields. Returns None if the value has another shape than the selection."""
     if isinstance(selection, dict):
         if not isinstance(value, dict):
             return None
@@ -161,10 +161,9 @@ def _without_bulk_and_secrets(body: Json) -> Json:
 
 def _without_env_values(value: Any, key: str = "") -> Any:
     if isinstance(value, list):
-        items = (
-            without(each, "value") if key == "env" and isinstance(each, dict) else each for each in value
-        )
-        return [_without_env_values(item) for item in items]
+        if key == "env":
+            value = [without(each, "value") if isinstance(each, dict) else each for each in value]
+        return [_without_env_values(item) for item in value]
     if isinstance(value, dict) and key == "env":
         return dict.fromkeys(value)
     if isinstance(value, dict):

@@ -9,18 +9,18 @@ from gitsync.health.pods import label, phase
 from gitsync.model.health import Verdict
 from gitsync.model.objects import Json, dicts, dig
 
+_REPLICA_COUNTS = "readyReplicas", "availableReplicas"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
-
-UNSEEN = Verdict("Progressing", "waiting for its controller to see the latest change")
+NOT_OBSERVED = Verdict("Progressing", "waiting for its controller to see the latest change")
 
 
 def deployment(body: Json, context: PodContext) -> Verdict:
     wanted = number(body, "spec", "replicas", default=1)
     updated = number(body, "status", "updatedReplicas")
     old = number(body, "status", "replicas") - updated
-    verdict = _readiness(body, wanted, "readyReplicas", "availableReplicas")
+    verdict = _readiness(body, wanted)
     if dig(body, "spec", "paused") is True:
-        # Someone asked for this, and no wait would end it.
+        # A pause is intended, and waiting would not end it.
         verdict = Verdict(verdict.health, f"paused with {updated} of {wanted} updated, {verdict.reason}")
     else:
         if updated < wanted:
@@ -30,13 +30,13 @@ def deployment(body: Json, context: PodContext) -> Verdict:
         if verdict.health != "Healthy" and _has_missed_deadline(body, context):
             verdict = Verdict("Degraded", f"ProgressDeadlineExceeded: {verdict.reason}")
     current = revisions.of_deployment(body, context.pods)
-    return with_pods(_with_replica_failure(body, verdict), context, current)
+    return _with_pods(_with_replica_failure(body, verdict), context, current)
 
 
 def replica_set(body: Json, context: PodContext) -> Verdict:
     wanted = number(body, "spec", "replicas", default=1)
-    verdict = _with_replica_failure(body, _readiness(body, wanted, "readyReplicas", "availableReplicas"))
-    return with_pods(verdict, context, revisions.of_replica_set(body, context.pods))
+    verdict = _with_replica_failure(body, _readiness(body, wanted))
+    return _with_pods(verdict, context, revisions.of_replica_set(body, context.pods))
 
 
 def stateful_set(body: Json, context: PodContext) -> Verdict:
@@ -44,9 +44,9 @@ def stateful_set(body: Json, context: PodContext) -> Verdict:
     updated = number(body, "status", "updatedReplicas")
     surplus = number(body, "status", "replicas") - wanted
     held_back = number(body, "spec", "updateStrategy", "rollingUpdate", "partition")
-    verdict = _readiness(body, wanted, "readyReplicas", "availableReplicas")
-    if _updates_on_delete(body):
-        verdict = _with_on_delete_note(verdict, updated, wanted)
+    verdict = _readiness(body, wanted)
+    if updated < wanted and _updates_on_delete(body):
+        verdict = Verdict(verdict.health, f"{verdict.reason}, {updated} updated (OnDelete)")
     elif updated < wanted - held_back:
         verdict = Verdict("Progressing", f"{updated} of {wanted - held_back} updated")
     elif updated < wanted:
@@ -55,44 +55,39 @@ def stateful_set(body: Json, context: PodContext) -> Verdict:
         verdict = Verdict("Progressing", f"scaling down to {wanted}, {surplus} still to stop")
     # This controller waits for a broken Pod to be ready before it replaces it.
     is_ordered = text(body, "spec", "podManagementPolicy") != "Parallel"
-    advice = "delete it to let the update go on" if is_ordered or _updates_on_delete(body) else ""
-    return with_pods(verdict, context, revisions.of_stateful_set(body, context.pods), advice=advice)
+    advice = "delete it so that the update can continue" if is_ordered or _updates_on_delete(body) else ""
+    return _with_pods(verdict, context, revisions.of_stateful_set(body, context.pods), advice=advice)
 
 
 def daemon_set(body: Json, context: PodContext) -> Verdict:
     wanted = number(body, "status", "desiredNumberScheduled")
     updated = number(body, "status", "updatedNumberScheduled")
-    verdict = _readiness(body, wanted, "numberReady", "numberAvailable")
+    verdict = _readiness(body, wanted, ("numberReady", "numberAvailable"))
     if not wanted:
         verdict = Verdict("Healthy", "no node matches")
-    elif _updates_on_delete(body):
-        verdict = _with_on_delete_note(verdict, updated, wanted)
+    elif updated < wanted and _updates_on_delete(body):
+        verdict = Verdict(verdict.health, f"{verdict.reason}, {updated} updated (OnDelete)")
     elif updated < wanted:
         verdict = Verdict("Progressing", f"{updated} of {wanted} updated")
-    return with_pods(verdict, context, revisions.of_daemon_set(body, context.pods))
+    return _with_pods(verdict, context, revisions.of_daemon_set(body, context.pods))
 
 
-def with_pods(verdict: Verdict, context: PodContext, current: list[Json], *, advice: str = "") -> Verdict:
-    """Lets the current Pods overrule the status, which trails them. Other Pods can only explain it."""
+def _with_pods(verdict: Verdict, context: PodContext, current: list[Json], *, advice: str = "") -> Verdict:
+    """Corrects the verdict from the current Pods, since the status lags. Older Pods only explain it."""
     cause = context.worst_cause(current)
     if cause and cause.is_fatal:
         return Verdict("Degraded", cause.text)
     if verdict.health == "Healthy":
-        is_hindered = cause and cause.severity == Severity.HINDERED
-        return Verdict("Progressing", cause.text) if cause and is_hindered else verdict
+        return Verdict("Progressing", cause.text) if cause and cause.severity == Severity.BLOCKED else verdict
     if cause:
-        return Verdict(verdict.health, f"{verdict.reason}; {cause.text}")
-    other = context.worst_cause(context.pods)
-    if other and other.severity > Severity.STARTING:
-        note = f" (it is outdated: {advice})" if advice else ""
-        return Verdict(verdict.health, f"{verdict.reason}; {other.text}{note}")
-    return verdict
+        return verdict.adding(cause.text)
+    other = context.worst_problem(context.pods)
+    return verdict.adding(f"{other} (it is outdated: {advice})" if other and advice else other)
 
 
-def _readiness(body: Json, wanted: int, ready_field: str, available_field: str) -> Verdict:
-    available = number(body, "status", available_field)
-    ready = max(number(body, "status", ready_field), available)
-    if ready < wanted:
+def _readiness(body: Json, wanted: int, fields: tuple[str, str] = _REPLICA_COUNTS) -> Verdict:
+    ready, available = (number(body, "status", field) for field in fields)
+    if (ready := max(ready, available)) < wanted:
         return Verdict("Progressing", f"{ready} of {wanted} ready")
     if available < wanted and number(body, "spec", "minReadySeconds"):
         return Verdict("Progressing", f"{available} of {wanted} ready for minReadySeconds")
@@ -105,20 +100,13 @@ def _has_missed_deadline(deployment: Json, context: PodContext) -> bool:
 
 
 def _with_replica_failure(body: Json, verdict: Verdict) -> Verdict:
-    """A quota or an admission policy refuses the Pods, so there is no Pod to ask."""
-    failure = condition(body, "ReplicaFailure", "True")
-    if not failure or verdict.health == "Healthy":
-        return verdict
-    return Verdict(verdict.health, f"{verdict.reason}; {explain(failure, 'cannot create Pods')}")
+    """Adds why Pods cannot be created, for example because of a quota or an admission policy."""
+    failure = condition(body, "ReplicaFailure", "True") if verdict.health != "Healthy" else None
+    return verdict.adding(explain(failure, "cannot create Pods")) if failure else verdict
 
 
 def _updates_on_delete(body: Json) -> bool:
     return text(body, "spec", "updateStrategy", "type") == "OnDelete"
-
-
-def _with_on_delete_note(verdict: Verdict, updated: int, wanted: int) -> Verdict:
-    note = f", {updated} updated (OnDelete)" if updated < wanted else ""
-    return Verdict(verdict.health, verdict.reason + note)
 
 
 def pod(body: Json, context: PodContext) -> Verdict:
@@ -140,7 +128,7 @@ def pod(body: Json, context: PodContext) -> Verdict:
 
 
 def workload_pod(body: Json, context: PodContext) -> Verdict:
-    """One of a workload's trimmed Pods, which keep their containers' readiness but not their own."""
+    """Assesses a workload's trimmed Pod, which has its containers' readiness but no Ready condition."""
     if is_deleting(body):
         return Verdict("Progressing", "being deleted")
     statuses = dicts(dig(body, "status", "containerStatuses"))
@@ -152,22 +140,19 @@ def workload_pod(body: Json, context: PodContext) -> Verdict:
 def job(body: Json, context: PodContext) -> Verdict:
     if condition(body, "Complete", "True"):
         return Verdict("Healthy", "completed")
-    cause = context.worst_cause(context.pods)
-    trouble = cause.text if cause and cause.severity > Severity.STARTING else last_failure(context.pods)
+    detail = context.worst_problem(context.pods) or last_failure(context.pods)
     if failed := condition(body, "Failed", "True") or condition(body, "FailureTarget", "True"):
-        return Verdict("Degraded", _joined(explain(failed, "failed"), trouble))
+        return Verdict("Degraded", explain(failed, "failed")).adding(detail)
     if dig(body, "spec", "suspend") is True:
         if queue := label(body, KUEUE_QUEUE):
             return Verdict("Progressing", f"waiting in queue {queue}")
         return Verdict("Healthy", "suspended")
-    # Crashes are for backoffLimit to judge, but a pull that fails never counts towards it.
-    if cause and cause.severity == Severity.NO_IMAGE:
+    # backoffLimit handles crashes, but a failed image pull never counts towards it.
+    if (cause := context.worst_cause(context.pods)) and cause.severity == Severity.NO_IMAGE:
         return Verdict("Degraded", cause.text)
     active, succeeded, failures = (number(body, "status", key) for key in ("active", "succeeded", "failed"))
     counts = f"{active} active, {succeeded} succeeded, {failures} failed"
-    return Verdict(
-        "Progressing", _joined(counts if active or succeeded or failures else "no Pod yet", trouble)
-    )
+    return Verdict("Progressing", counts if active or succeeded or failures else "no Pod yet").adding(detail)
 
 
 def cron_job(body: Json, context: PodContext) -> Verdict:
@@ -177,8 +162,8 @@ def cron_job(body: Json, context: PodContext) -> Verdict:
     if cause and cause.severity == Severity.NO_IMAGE:
         return Verdict("Degraded", cause.text)
     current = revisions.with_same_checksum(body, context.pods)
-    if (cause := context.worst_cause(current)) and cause.severity > Severity.STARTING:
-        return Verdict("Progressing", cause.text)
+    if problem := context.worst_problem(current):
+        return Verdict("Progressing", problem)
     if dicts(dig(body, "status", "active")):
         return Verdict("Healthy", "running")
     scheduled = text(body, "status", "lastScheduleTime")
@@ -186,24 +171,21 @@ def cron_job(body: Json, context: PodContext) -> Verdict:
         return Verdict("Healthy", "has not run yet")
     if text(body, "status", "lastSuccessfulTime") >= scheduled:
         return Verdict("Healthy", "the last run succeeded")
-    # The next run may be weeks away, so a fixing commit must not be blamed for the last one.
+    # The next run may be weeks away, so a run from before the current template does not count.
     last_run = [each for each in current if age_order(each)[0] >= scheduled]
     if (failure := last_failure(last_run)) and all(phase(each) == "Failed" for each in last_run):
         return Verdict("Degraded", f"the last run failed; {failure}")
     return Verdict("Healthy", "the last run did not succeed; waiting for the next")
 
 
-def _joined(*parts: str) -> str:
-    return "; ".join(filter(None, parts))
-
-
 def custom_kind(body: Json, context: PodContext) -> Verdict:
+    """Assesses a custom resource by the conditions that most controllers use."""
     if not isinstance(dig(body, "status"), dict):
         return Verdict("Healthy")
     stalled, reconciling = (condition(body, name, "True") for name in ("Stalled", "Reconciling"))
     ready = condition(body, "Ready")
     if is_behind(body, stalled or reconciling or ready):
-        return UNSEEN
+        return NOT_OBSERVED
     if stalled:
         verdict = Verdict("Degraded", explain(stalled, "stalled"))
     elif reconciling:
@@ -212,4 +194,4 @@ def custom_kind(body: Json, context: PodContext) -> Verdict:
         verdict = Verdict("Progressing", explain(ready, "not ready"))
     else:
         verdict = Verdict("Healthy", "ready" if ready else "")
-    return with_pods(verdict, context, revisions.of_custom_kind(body, context.pods))
+    return _with_pods(verdict, context, revisions.of_custom_kind(body, context.pods))

@@ -15,7 +15,7 @@ def digest(value: Any, *, key: bytes | None = None, length: int = 20) -> str:
 
 
 def salted_digest(value: Any, salt: bytes) -> str:
-    """Names its salt, so that a lost salt can be told from a changed value."""
+    """A keyed digest with a prefix that identifies the salt, so that a lost salt can be detected."""
     return f"{digest('', key=salt, length=4)}-{digest(value, key=salt)}"
 
 

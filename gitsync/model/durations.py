@@ -8,7 +8,7 @@ _LONGEST = 3650 * _UNITS["d"]
 
 
 def parse_duration(text: str) -> float:
-    """In seconds. Raises ValueError, with the cause."""
+    """Returns the duration in seconds. Raises ValueError with the cause."""
     if not re.fullmatch(f"(?:{_PART})+|0", text):
         raise ValueError("is no duration: write a number with a unit, such as 300ms, 10s, 5m or 1h")
     seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
@@ -18,6 +18,6 @@ def parse_duration(text: str) -> float:
 
 
 def format_duration(seconds: float) -> str:
-    """Rounded down to its largest unit."""
+    """Formats seconds in the largest unit that fits, rounded down."""
     unit = next((unit for unit, length in _UNITS.items() if seconds >= length), "s")
     return f"{max(0, int(seconds / _UNITS[unit]))}{unit}"

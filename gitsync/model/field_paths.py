@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 
 from gitsync.model.objects import Json, dig, without
 
-# What tells an item from the others in its list. The first that it has counts.
+# The fields that identify a list item, in order of preference.
 _IDENTITIES = ("name", "service", "destination", "metadata")
 
 
 class Item(NamedTuple):
-    """The items of a list whose `key` has `value`. An empty key picks by position, and "*" picks all."""
+    """Selects the list items whose `key` has `value`. An empty key selects by position, or all with "*"."""
 
     key: str
     value: str
@@ -34,7 +34,7 @@ _ABSENT: Any = object()
 
 
 def parse_path(text: str) -> FieldPath:
-    """Raises ValueError, with the cause."""
+    """Parses a path that a user wrote. Raises ValueError with the cause."""
     path: list[str | Item] = []
     position = 0
     while position < len(text):
@@ -47,7 +47,7 @@ def parse_path(text: str) -> FieldPath:
             path.append(match["field"] or match["quoted"] or Item("", match["position"]))
         position = match.end()
     if not path or path in (["metadata"], ["apiVersion"], ["kind"]) or isinstance(path[0], Item):
-        raise ValueError(f"the field path {text} names no field that can be left alone")
+        raise ValueError(f"the field path {text} does not name a field that can be ignored")
     return tuple(path)
 
 
@@ -62,7 +62,7 @@ def format_path(path: FieldPath) -> str:
 
 
 def with_live_value(body: Json, live: Json, path: FieldPath, *, unless_absent: bool = False) -> Json:
-    """A copy of `body` that has at `path` whatever `live` has there, by default even if that is nothing."""
+    """Copies `body` with the live value at `path`. If `live` has none, by default the field is removed."""
     merged: Json = _overlay(body, live, path, unless_absent)
     return merged
 
@@ -87,9 +87,11 @@ def _overlay_items(ours: Any, live: list[Any], step: Item, rest: FieldPath, unle
     items = ours if isinstance(ours, list) else []
     merged = []
     for index, item in enumerate(items):
-        twin = _twin(live, item, index, step.key or "name") if picks(step, item, index) else _ABSENT
+        counterpart = (
+            _counterpart(live, item, index, step.key or "name") if picks(step, item, index) else _ABSENT
+        )
         # An item that the cluster lacks is being created, and so takes Git's value.
-        merged.append(item if twin is _ABSENT else _overlay(item, twin, rest, unless_absent))
+        merged.append(item if counterpart is _ABSENT else _overlay(item, counterpart, rest, unless_absent))
     if not rest and step.key and not any(picks(step, item, 0) for item in items):
         merged += [item for item in live if picks(step, item, 0)]
     return merged or ours
@@ -99,51 +101,50 @@ def picks(step: Item, item: Any, index: int) -> bool:
     return str(dig(item, step.key)) == step.value if step.key else step.value in ("*", str(index))
 
 
-def _twin(live: list[Any], item: Any, index: int, key: str) -> Any:
+def _counterpart(live: list[Any], item: Any, index: int, key: str) -> Any:
     if dig(item, key) is not None:
         return next((other for other in live if dig(other, key) == item[key]), _ABSENT)
     return live[index] if index < len(live) else _ABSENT
 
 
 class Element(NamedTuple):
-    """One item of a list, on the way to a value."""
+    """A list item on the way to a value."""
 
     identity: str
-    twin: Any  # its counterpart, or None where the other list has none
+    counterpart: Any  # the item with that identity in the other object, or None
 
 
 Place = tuple[str | Element, ...]
-# Takes a value, its counterpart and their place, and returns the new value. None stands for no value.
+# Takes a value, its counterpart and their place, and returns the new value. None means absent.
 Rewrite = Callable[[Any, Any, Place], Any]
 
 
-def rewritten(ours: Any, theirs: Any, path: FieldPath, rewrite: Rewrite, place: Place = ()) -> Any:
-    """A copy of `ours` that has at `path` what `rewrite` returns. What is unchanged is shared."""
+def rewrite_at(ours: Any, theirs: Any, path: FieldPath, rewrite: Rewrite, place: Place = ()) -> Any:
+    """Copies `ours`, replacing each value at `path` with what `rewrite` returns for it."""
     if not path:
         return rewrite(ours, theirs, place)
     step, rest = path[0], path[1:]
     if isinstance(step, Item):
         if not isinstance(ours, list):
             return ours
-        twins, items = dict(identified(theirs)), []
-        for index, (identity, item) in enumerate(identified(ours)):
-            element = Element(identity, twins.get(identity))
-            is_picked = picks(step, item, index)
-            items.append(
-                rewritten(item, element.twin, rest, rewrite, (*place, element)) if is_picked else item
-            )
+        counterparts, items = dict(keyed_items(theirs)), []
+        for index, (identity, item) in enumerate(keyed_items(ours)):
+            element = Element(identity, counterparts.get(identity))
+            if picks(step, item, index):
+                item = rewrite_at(item, element.counterpart, rest, rewrite, (*place, element))
+            items.append(item)
         return items
     if not isinstance(ours, dict | None):
         return ours
     old = dig(ours, step)
-    new = rewritten(old, dig(theirs, step), rest, rewrite, (*place, step))
+    new = rewrite_at(old, dig(theirs, step), rest, rewrite, (*place, step))
     if new == old:
         return ours
     return without(ours or {}, step) if new is None else {**(ours or {}), step: new}
 
 
-def identified(items: Any) -> Iterator[tuple[str, Any]]:
-    """Each item of a list with its identity. Items that have none, or the same, are counted in order."""
+def keyed_items(items: Any) -> Iterator[tuple[str, Any]]:
+    """Yields each list item with its identity. Items with none, or with the same one, are numbered."""
     seen: Counter[str] = Counter()
     for item in items if isinstance(items, list) else ():
         name = next((_name(value) for key in _IDENTITIES if (value := dig(item, key))), "")
@@ -153,10 +154,10 @@ def identified(items: Any) -> Iterator[tuple[str, Any]]:
 
 def is_paired(place: Place) -> bool:
     """Whether the other object has every list item on the way."""
-    return all(step.twin is not None for step in place if isinstance(step, Element))
+    return all(step.counterpart is not None for step in place if isinstance(step, Element))
 
 
-def describe(place: Place) -> str:
+def format_place(place: Place) -> str:
     steps = (f"[{step.identity}]" if isinstance(step, Element) else f".{step}" for step in place)
     return "".join(steps).removeprefix(".")
 

@@ -1,4 +1,4 @@
-"""How well an object or an app is doing."""
+"""The health of an object or an app."""
 
 from __future__ import annotations
 
@@ -11,6 +11,9 @@ _BEST_TO_WORST: tuple[Health, ...] = ("Healthy", "Progressing", "Unknown", "Degr
 class Verdict(NamedTuple):
     health: Health
     reason: str = ""  # one line
+
+    def adding(self, detail: str) -> Verdict:
+        return self._replace(reason=f"{self.reason}; {detail}") if detail else self
 
 
 def severity(health: Health) -> int:

@@ -1,4 +1,4 @@
-"""Hooks and waves as users annotate them: ours, Argo's and Helm's."""
+"""Reads the hook and wave annotations of gitsync, Argo CD and Helm."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import Literal
 from gitsync.model.objects import Json
 
 HOOK, WAVE, HOOK_DELETE = "gitsync.io/hook", "gitsync.io/wave", "gitsync.io/hook-delete"
-HOOK_RUN = "gitsync.io/hook-run"  # set by gitsync, so that a restart knows a hook which it has started
+HOOK_RUN = "gitsync.io/hook-run"  # set by gitsync, to recognise a started hook after a restart
 
 # "sync" is Argo's: such a hook runs within its wave.
 Phase = Literal["pre", "sync", "post", "fail"]
@@ -42,7 +42,7 @@ HOOK_KEYS = frozenset({*_EVENTS, *_WAVE_KEYS})
 class Hook:
     events: frozenset[tuple[Phase, bool | None]]  # none for a test, delete or rollback hook
     delete_when: frozenset[str]  # "before" it runs again, once it has "succeeded", once it has "failed"
-    after_health: bool  # Helm's post hooks do not wait for health, and some charts need them to get there
+    after_health: bool  # false for Helm's post hooks, which some charts need in order to become healthy
 
     def runs_in(self, phase: Phase, *, install: bool) -> bool:
         return (phase, None) in self.events or (phase, install) in self.events
@@ -64,7 +64,7 @@ def wave_of(annotations: Json) -> int:
 
 
 def hook_mistakes(annotations: Json) -> Iterator[tuple[str, str]]:
-    # Helm itself takes a weight that it cannot read for 0, and charts rely on that.
+    # Helm treats a weight that is not a number as 0, and charts rely on that.
     for key in _WAVE_KEYS[:2]:
         if key in annotations and _whole_number(annotations[key]) is None:
             yield f"{key} is not a whole number", 'write one such as "1" or "-5"'

@@ -1,4 +1,4 @@
-"""The kinds that gitsync treats in a way of their own."""
+"""The kinds that gitsync treats specially."""
 
 from gitsync.model.objects import GroupKind
 
@@ -52,7 +52,7 @@ CLASSES = frozenset(
         GroupKind("gateway.networking.k8s.io", "GatewayClass"),
     }
 )
-# They can refuse every other write.
+# Objects of these kinds can reject any other write.
 ADMISSION = frozenset(
     GroupKind(_ADMISSION, kind)
     for kind in (
@@ -65,7 +65,7 @@ ADMISSION = frozenset(
     )
 )
 
-# Some custom groups end in k8s.io too, so the suffix does not tell.
+# Some custom groups end in k8s.io too, so the suffix is not enough.
 _BUILT_IN_GROUPS = frozenset({"", "apps", "batch", "autoscaling", "policy"}) | {
     f"{name}.k8s.io"
     for name in (
@@ -80,7 +80,7 @@ def is_custom(kind: GroupKind) -> bool:
     return kind.group not in _BUILT_IN_GROUPS
 
 
-# What commands that have no cluster to ask know of kinds.
+# Commands that run without a cluster use these two in place of discovery.
 CORE_KINDS = (
     *("ConfigMap", "Endpoints", "Event", "LimitRange", "Namespace", "Node", "PersistentVolume"),
     *("PersistentVolumeClaim", "Pod", "PodTemplate", "ReplicationController", "ResourceQuota", "Secret"),
@@ -115,5 +115,5 @@ _STAGE_OF = {kind: stage for stage, kinds in enumerate(_STAGES) for kind in kind
 
 
 def stage_of(kind: GroupKind) -> int:
-    """Lower stages are written first and pruned last."""
+    """The kind's place in the order of writes. Lower stages are written first and pruned last."""
     return _STAGE_OF.get(kind, _STAGES.index(None))

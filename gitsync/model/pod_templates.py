@@ -1,4 +1,4 @@
-"""The one walker of pod templates, and of the config that they name."""
+"""Finds the pod templates in an object, and the ConfigMaps, Secrets and claims that they use."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ CONTAINER_LISTS = ("containers", "initContainers", "ephemeralContainers")
 
 
 def pod_specs(body: Json) -> list[tuple[Path, Json]]:
-    """Every embedded pod spec, found by shape. A bare Pod's own spec is no template."""
+    """Finds every embedded pod spec by its shape. A bare Pod's own spec does not count."""
     if group_kind_of(body) in CONFIG or group_kind_of(body) == CRD:
         return []
     parts = ((key, value) for key, value in body.items() if key not in ("metadata", "status"))
@@ -21,7 +21,7 @@ def pod_specs(body: Json) -> list[tuple[Path, Json]]:
 
 
 def templates(body: Json) -> dict[Path, Json]:
-    """Each pod spec together with its metadata: a change to any of it restarts Pods."""
+    """Finds each pod spec together with its metadata. A change to any of it restarts Pods."""
     found = {}
     for path, _ in pod_specs(body):
         template_path = path[:-1] if path[-1] == "spec" else path
@@ -45,13 +45,13 @@ def mounted_config(body: Json, namespace: str) -> frozenset[Ref]:
 
 
 def mounts_of(spec: Json) -> list[tuple[GroupKind, str]]:
-    """What a Pod reads as files or variables, but for the CA that Kubernetes gives to every Pod."""
+    """The ConfigMaps and Secrets that a Pod mounts, except the CA that Kubernetes gives to every Pod."""
     found = {(kind, holder[key]) for kind, holder, key in _mounts(spec)}
     return sorted(found - {(CONFIG_MAP, "kube-root-ca.crt")})
 
 
 def used_config(spec: Json, namespace: str) -> set[Ref]:
-    """All that a Pod needs: what it mounts, and the Secrets that the kubelet reads for it."""
+    """The ConfigMaps and Secrets that a Pod mounts, and the Secrets that the kubelet reads for it."""
     used = {kind.ref(namespace, holder[key]) for kind, holder, key in _mounts(spec)}
     names = [secret.get("name") for secret in dicts(spec.get("imagePullSecrets"))]
     for volume in dicts(spec.get("volumes")):
@@ -67,7 +67,7 @@ def used_claims(spec: Json, namespace: str) -> set[Ref]:
 
 
 def required_objects(spec: Json, namespace: str) -> set[Ref]:
-    """All that must exist for a Pod to start: its config, its account and its claims."""
+    """What must exist for a Pod to start: its ConfigMaps, Secrets, claims and ServiceAccount."""
     account = SERVICE_ACCOUNT.ref(namespace, account_of(spec))
     return used_config(spec, namespace) | used_claims(spec, namespace) | {account}
 
@@ -84,7 +84,7 @@ def with_config_names(body: Json, namespace: str, names: Mapping[Ref, str]) -> J
 
 
 def _unshared(value: Any) -> Any:
-    """Unlike deepcopy, this separates the parts that a YAML alias shares. Texts stay shared."""
+    """Copies all maps and lists. Unlike deepcopy, it separates the parts that a YAML alias shares."""
     if isinstance(value, dict):
         return {key: _unshared(child) for key, child in value.items()}
     return [_unshared(child) for child in value] if isinstance(value, list) else value
@@ -103,13 +103,11 @@ def _find_pod_specs(value: Any, path: Path) -> Iterator[tuple[Path, Json]]:
 
 
 def _mounts(spec: Json) -> list[tuple[GroupKind, Json, str]]:
-    """Each place that names config: its kind, the map that holds the name, and the key."""
+    """Each reference to a ConfigMap or Secret: its kind, the map that holds the name, and the key."""
     places: list[tuple[GroupKind, Any, str]] = []
     for volume in dicts(spec.get("volumes")):
-        places += [
-            (CONFIG_MAP, volume.get("configMap"), "name"),
-            (SECRET, volume.get("secret"), "secretName"),
-        ]
+        places.append((CONFIG_MAP, volume.get("configMap"), "name"))
+        places.append((SECRET, volume.get("secret"), "secretName"))
         for source in dicts(dig(volume, "projected", "sources")):
             places += [(CONFIG_MAP, source.get("configMap"), "name"), (SECRET, source.get("secret"), "name")]
     for container in (item for name in CONTAINER_LISTS for item in dicts(spec.get(name))):

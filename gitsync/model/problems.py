@@ -1,4 +1,4 @@
-"""How every stage says what went wrong, where, and what to do about it."""
+"""The errors that users see: what went wrong, where, and how to fix it."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ class Problem:
     file: str | None = None
     line: int | None = None
     ref: Ref | None = None
-    transient: bool = False  # it may pass by itself, so it is retried soon
+    transient: bool = False  # it may clear by itself, so it is retried soon
     retry_after: float = 0.0  # seconds that the server asked us to wait
 
     @classmethod
@@ -28,7 +28,7 @@ class Problem:
 
 
 class Failure(Exception):
-    """An expected fault, shown to the user as its problems and never as a traceback."""
+    """An expected error. The user sees its problems, and never a traceback."""
 
     def __init__(self, *problems: Problem) -> None:
         super().__init__("\n".join(map(str, problems)))

@@ -1,12 +1,12 @@
-"""The one redactor. Every message, log line, Event and record passes through it."""
+"""Masks secrets. Every message, log line, Event and record passes through here."""
 
 from __future__ import annotations
 
 import base64
-import binascii
 import json
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -22,24 +22,24 @@ _LAST_APPLIED = re.compile(r"(last-applied-configuration\W{1,6})\{.*")
 _CONTROL_CHARACTERS = re.compile(
     r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-# Masking "1" or "on" everywhere would garble each message, and its gaps would give the value away.
+# Masking "1" or "on" everywhere would garble each message, and the gaps would reveal the value.
 SHORTEST_MASKED_EVERYWHERE = 4
 _SHORTEST_MASKED_INSIDE_WORDS = 8
 
 
-class _Group(NamedTuple):
+class _SecretGroup(NamedTuple):
     secrets: frozenset[str]
     public: str
 
 
 class Redactor:
-    """Knows the secrets in use, in named groups so that an app's next commit replaces its last.
+    """Masks known secrets. They are kept in named groups, so that an app's next commit replaces them.
 
-    A secret that is also public text, such as a name, is not masked: the gap would give it away.
+    A secret that is also public text, such as a name, is not masked, because the gap would reveal it.
     """
 
     def __init__(self) -> None:
-        self._groups: dict[str, _Group] = {}
+        self._groups: dict[str, _SecretGroup] = {}
 
     @classmethod
     def of(cls, secrets: Iterable[str], public: Iterable[str] = ()) -> Redactor:
@@ -48,11 +48,11 @@ class Redactor:
         return redactor
 
     def remember(self, group: str, secrets: Iterable[str], public: Iterable[str] = ()) -> None:
-        """`public` text stays readable, whichever group has a secret that is part of it."""
+        """Replaces a group's secrets. A secret of any group stays readable if it is part of `public`."""
         forms = frozenset(form for secret in secrets for form in _spellings(secret))
-        if any(entry := _Group(forms, "\0".join(public))):
+        if any(entry := _SecretGroup(forms, "\0".join(public))):
             self._groups[group] = entry
-        else:  # every text is held against every group
+        else:  # an empty group would still slow down every call
             self._groups.pop(group, None)
 
     def text(self, text: str, *, shortest: int = SHORTEST_MASKED_EVERYWHERE) -> str:
@@ -64,11 +64,11 @@ class Redactor:
         return _masked(text, (each for each in found if len(each) >= shortest and not self.is_public(each)))
 
     def found_in(self, text: str) -> set[str]:
-        """The known secrets that `text` has, spelt as they are there."""
+        """The known secrets that occur in `text`, as they are spelled there."""
         return {each for each in self._parts_of(text) if _occurs(each, text)}
 
     def _parts_of(self, text: str) -> set[str]:
-        """Also the short secrets inside a word: the rest of that word may be another secret."""
+        """Like `found_in`, but includes short secrets inside a word, which may be next to another secret."""
         return {each for group in list(self._groups.values()) for each in group.secrets if each in text}
 
     def is_public(self, secret: str) -> bool:
@@ -94,31 +94,29 @@ REDACTOR = Redactor()
 
 
 def printable(text: str) -> str:
-    """Spells out control characters but the newline, so that text from Git cannot drive a terminal."""
+    """Escapes control characters except the newline, so that text from Git cannot control a terminal."""
     return _CONTROL_CHARACTERS.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
 
 
 def without_credentials(url: str) -> str:
-    """An SSH user name is part of the address; a password, or any HTTP user name, is a credential."""
+    """Removes a password or an HTTP user name from a URL. An SSH user name is part of the address."""
     if url.startswith(("ssh://", "git+ssh://")):
         return re.sub(r"(?<=://)([^/:@]*):[^/]*@", r"\1@", url)
     return re.sub(r"(?<=://)[^/]*@", "", url, count=1)
 
 
 def resembles_secret(body: Json) -> bool:
-    """A Secret whose kind or group is misspelt still holds secrets."""
+    """Whether the object is a Secret, even if its kind or group is misspelled."""
     return body["kind"].lower() == "secret" or "stringData" in body
 
 
 def secret_values(secret: Json) -> Iterator[str]:
-    """Every value of a Secret, decoded too, however badly it is typed."""
+    """Yields every value of a Secret, both encoded and decoded, even if it has the wrong type."""
     yield from _scalars(secret.get("stringData"))
     for encoded in _scalars(secret.get("data")):
         yield encoded
-        try:
+        with suppress(ValueError):
             yield base64.b64decode(encoded).decode(errors="replace")
-        except (binascii.Error, ValueError):
-            continue
 
 
 def masked_secret(secret: Json) -> Json:
@@ -148,7 +146,7 @@ def _whole_word(secret: str) -> str:
 
 
 def _without_embedded_secrets(text: str) -> str:
-    """Masks the places that hold a secret whether we know it or not, and spells out control characters."""
+    """Masks URL credentials and last-applied annotations, and escapes control characters."""
     return printable(_URL_CREDENTIALS.sub(f"{MASK}@", _LAST_APPLIED.sub(rf"\1{MASK}", text)))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from gitsync.config import AppSpec, Settings
 from gitsync.config.sections import Event, Notify
@@ -19,85 +19,58 @@ from gitsync.signals.outbox import DeliveryPolicy, Message, Outbox
 from gitsync.signals.receivers import Receiver, github_repository
 from gitsync.signals.transitions import CommitProgress, Notification, TransitionTracker
 
-_GOOD_NEWS: frozenset[Event] = frozenset(("recovered", "deployed"))
+_GOOD_EVENTS: frozenset[Event] = frozenset(("recovered", "deployed"))
 
 
 class Signals:
-    def __init__(self, settings: Settings, patience: DeliveryPolicy | None = None) -> None:
+    """The daemon's entry point for metrics and notifications. Thread-safe, and only `close` blocks."""
+
+    def __init__(self, settings: Settings, policy: DeliveryPolicy | None = None) -> None:
         self._metrics = Metrics()
-        self._notifier = Notifier(settings.page_url, patience or DeliveryPolicy(), self._metrics.undelivered)
+        self._page_url = settings.page_url
+        self._policy = policy or DeliveryPolicy()
+        self._trackers: defaultdict[str, TransitionTracker] = defaultdict(TransitionTracker)
+        self._outboxes: dict[Receiver, Outbox] = {}
+        self._hung: set[Receiver] = set()
+        self._lock = threading.Lock()
 
     def changed(self, app: AppSpec, change: Change) -> None:
         self._metrics.changed(app.name, change)
 
     def polled(self, app: AppSpec, *, failed: bool) -> None:
         self._metrics.polled(app.name, failed=failed)
-        self._notifier.time_passed(app)
+        with self._lock:
+            if app.name in self._trackers:  # time alone can make a recovery due
+                self._send_due(app)
 
     def synced(self, app: AppSpec, *, seconds: float, failed: bool, applied: Commit | None) -> None:
-        """`applied` is a new commit that changed something, where this pass finished applying it."""
+        """Records one pass. `applied` is a new commit that changed something, if this pass completed it."""
         self._metrics.synced(app.name, seconds=seconds, failed=failed, applied=applied)
-        if applied:
-            self._notifier.applied(app, applied)
+        if applied and app.notify:
+            author, subject = printable(applied.author), REDACTOR.text(applied.subject)
+            commit = CommitStatus(sha=applied.sha, author=author, subject=subject, time=applied.time)
+            with self._lock:
+                self._trackers[app.name].applied(commit)
+                self._send_due(app)
 
     def noticed(self, app: AppSpec, summary: AppSummary, before: AppSummary | None) -> None:
-        """In order for each app. On the first call, `before` is what the record held."""
+        """Records a new status. Call it in order for each app, first with the stored status as `before`."""
         self._metrics.begin(app.name, [notify.type for notify in app.notify])
-        self._notifier.noticed(app, summary, before)
+        with self._lock:
+            if app.notify:
+                self._trackers[app.name].see(summary, before)
+                self._send_due(app)
+            else:
+                self._trackers.pop(app.name, None)
 
     def forget(self, name: str) -> None:
-        """This process no longer runs the app."""
-        self._notifier.forget(name)
+        """Drops an app that this process no longer runs. Its queued messages are still sent."""
+        with self._lock:
+            self._trackers.pop(name, None)
         self._metrics.forget(name)
 
     def close(self, timeout: float) -> None:
-        """Waits that long at most for what is still to be delivered."""
-        self._notifier.close(timeout)
-
-    def metrics(self, summaries: Sequence[AppSummary], *, config_errors: int = 0) -> bytes:
-        return self._metrics.text(summaries, config_errors)
-
-
-class Notifier:
-    def __init__(
-        self, page_url: str | None, patience: DeliveryPolicy, on_failure: Callable[[str, str], None]
-    ) -> None:
-        self._page_url = page_url
-        self._patience = patience
-        self._on_failure = on_failure
-        self._news: defaultdict[str, TransitionTracker] = defaultdict(TransitionTracker)
-        self._outboxes: dict[Receiver, Outbox] = {}
-        self._hung: set[Receiver] = set()
-        self._lock = threading.Lock()
-
-    def noticed(self, app: AppSpec, summary: AppSummary, before: AppSummary | None) -> None:
-        with self._lock:
-            if not app.notify:
-                self._news.pop(app.name, None)
-                return
-            self._news[app.name].see(summary, before)
-            self._tell(app)
-
-    def applied(self, app: AppSpec, commit: Commit) -> None:
-        with self._lock:
-            if app.notify:
-                author, subject = printable(commit.author), REDACTOR.text(commit.subject)
-                status = CommitStatus(sha=commit.sha, author=author, subject=subject, time=commit.time)
-                self._news[app.name].applied(status)
-                self._tell(app)
-
-    def time_passed(self, app: AppSpec) -> None:
-        with self._lock:
-            if app.name in self._news:
-                self._tell(app)
-
-    def forget(self, name: str) -> None:
-        """What is already queued is still sent, since the app's next holder will not repeat it."""
-        with self._lock:
-            self._news.pop(name, None)
-
-    def close(self, timeout: float) -> None:
-        """`gitsync sync` closes after each app, so later news is sent too, unless its receiver hung."""
+        """Waits for the queued messages. Later messages are still sent, except to a receiver that hung."""
         deadline = time.monotonic() + timeout
         with self._lock:
             closing, self._outboxes = self._outboxes, {}
@@ -107,8 +80,11 @@ class Notifier:
         with self._lock:
             self._hung.update(hung)
 
-    def _tell(self, app: AppSpec) -> None:
-        for item in self._news[app.name].due(time.monotonic()):
+    def metrics(self, summaries: Sequence[AppSummary], *, config_errors: int = 0) -> bytes:
+        return self._metrics.text(summaries, config_errors)
+
+    def _send_due(self, app: AppSpec) -> None:
+        for item in self._trackers[app.name].due(time.monotonic()):
             # Two entries for one receiver make one message.
             chosen = {Receiver.of(notify, app): notify for notify in app.notify if _wants(notify, item)}
             for receiver, notify in chosen.items():
@@ -127,17 +103,17 @@ class Notifier:
 
     def _outbox(self, receiver: Receiver) -> Outbox:
         def failed(app: str) -> None:
-            if app in self._news:
-                self._on_failure(app, receiver.type)
+            if app in self._trackers:
+                self._metrics.undelivered(app, receiver.type)
 
         if receiver not in self._outboxes:
-            self._outboxes[receiver] = Outbox(receiver, self._patience, failed)
+            self._outboxes[receiver] = Outbox(receiver, self._policy, failed)
         return self._outboxes[receiver]
 
 
 def _wants(notify: Notify, item: Notification | CommitProgress) -> bool:
     if isinstance(item, CommitProgress) or notify.type == "github":
         return isinstance(item, CommitProgress) and notify.type == "github"
-    troubles = set(notify.events) - _GOOD_NEWS
-    ends_only_untold = item.event == "recovered" and bool(troubles) and troubles.isdisjoint(item.ends)
-    return item.event in notify.events and not ends_only_untold
+    alerts = set(notify.events) - _GOOD_EVENTS
+    ends_only_unwanted = item.event == "recovered" and bool(alerts) and alerts.isdisjoint(item.ends)
+    return item.event in notify.events and not ends_only_unwanted

@@ -25,17 +25,16 @@ _LONGEST_SLACK_TEXT = 3000
 _LONGEST_GITHUB_DESCRIPTION = 140
 
 
-def slack_message(notice: Notification, environment: str | None, link: str | None) -> Json:
-    """Only our own words are markup. What Git or the cluster wrote can neither mention nor link."""
-    name = _name(notice, environment)
+def slack_message(notification: Notification, environment: str | None, link: str | None) -> Json:
+    """Builds the message. Text from Git or the cluster is plain text, so it cannot mention or link."""
+    name, event = _name(notification, environment), _what_happened(notification)
     subject = f"<{_escaped(link.replace('|', '%7C'))}|{name}>" if link else name
-    headline = f"{_HEADLINES[notice.event][0]} *{subject}* {_predicate(notice)}"
-    details = [text for text in (_commit_line(notice), _cause(notice)) if text]
-    texts = [{"type": "mrkdwn", "text": headline, "verbatim": True}] + [
-        {"type": "plain_text", "text": _escaped(text), "emoji": False} for text in details
-    ]
+    headline = f"{_HEADLINES[notification.event][0]} *{subject}* {event}"
+    details = [text for text in (_commit_line(notification), _cause(notification)) if text]
+    texts = [{"type": "mrkdwn", "text": headline, "verbatim": True}]
+    texts += [{"type": "plain_text", "text": _escaped(text), "emoji": False} for text in details]
     return {
-        "text": _escaped("\n".join((f"{name} {_predicate(notice)}", *details))),  # for a phone's banner
+        "text": _escaped("\n".join((f"{name} {event}", *details))),  # for a phone's banner
         "mrkdwn": False,
         "unfurl_links": False,
         "unfurl_media": False,
@@ -43,19 +42,19 @@ def slack_message(notice: Notification, environment: str | None, link: str | Non
     }
 
 
-def webhook_message(notice: Notification, environment: str | None, link: str | None) -> Json:
-    summary, commit = notice.summary, notice.commit
+def webhook_message(notification: Notification, environment: str | None, link: str | None) -> Json:
+    summary, commit = notification.summary, notification.commit
     return {
         "id": str(uuid.uuid4()),
         "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "event": notice.event,
+        "event": notification.event,
         "app": summary.name,
         "environment": environment,
-        "title": f"{_name(notice, environment)} {_predicate(notice)}",
-        "cause": _cause(notice) or None,
-        "commit": notice.sha
+        "title": f"{_name(notification, environment)} {_what_happened(notification)}",
+        "cause": _cause(notification) or None,
+        "commit": notification.sha
         and {
-            "sha": notice.sha,
+            "sha": notification.sha,
             "subject": commit and _clipped(commit.subject),
             "author": commit and _clipped(commit.author),
         },
@@ -78,33 +77,33 @@ def commit_status(app: str, progress: CommitProgress, environment: str | None, l
     } | ({"target_url": link} if link else {})
 
 
-def _name(notice: Notification, environment: str | None) -> str:
-    return notice.summary.name + (f" ({environment})" if environment else "")
+def _name(notification: Notification, environment: str | None) -> str:
+    return notification.summary.name + (f" ({environment})" if environment else "")
 
 
-def _predicate(notice: Notification) -> str:
-    pinned = notice.summary.pinned if notice.event == "rolledBack" else None
-    return _HEADLINES[notice.event][1] + (f" to {pinned[:7]}" if pinned else "")
+def _what_happened(notification: Notification) -> str:
+    pinned = notification.summary.pinned if notification.event == "rolledBack" else None
+    return _HEADLINES[notification.event][1] + (f" to {pinned[:7]}" if pinned else "")
 
 
-def _commit_line(notice: Notification) -> str:
-    if not notice.sha:
+def _commit_line(notification: Notification) -> str:
+    if not notification.sha:
         return ""
-    commit = notice.commit
+    commit = notification.commit
     about = f": {_clipped(commit.subject)} ({_clipped(commit.author)})" if commit else ""
-    return f"Commit {notice.sha[:7]}{about}"
+    return f"Commit {notification.sha[:7]}{about}"
 
 
-def _cause(notice: Notification) -> str:
-    summary = notice.summary
-    if notice.event == "failed":
+def _cause(notification: Notification) -> str:
+    summary = notification.summary
+    if notification.event == "failed":
         return _listed(summary.errors)
-    if notice.event == "degraded":
+    if notification.event == "degraded":
         return _clipped(summary.health_message or "")
-    if notice.event == "held" and (held := summary.held):
+    if notification.event == "held" and (held := summary.held):
         parts = _clipped(held.reason), _listed(held.objects), f"To go ahead: {held.command}"
         return "\n".join(filter(None, parts))
-    return _clipped(summary.message or "") if notice.event == "rolledBack" else ""
+    return _clipped(summary.message or "") if notification.event == "rolledBack" else ""
 
 
 def _listed(items: Sequence[object]) -> str:
@@ -118,5 +117,5 @@ def _clipped(text: str, length: int = _LONGEST_LINE) -> str:
 
 
 def _escaped(text: str) -> str:
-    """Cut to Slack's limit afterwards, since escaping makes it longer, but never inside an entity."""
+    """Escapes text for Slack, and then cuts it to Slack's limit, but never inside an entity."""
     return re.sub(r"&[a-z]*…$", "…", _clipped(html.escape(text, quote=False), _LONGEST_SLACK_TEXT))

@@ -1,4 +1,4 @@
-"""Prometheus metrics. Buckets carry no app, which keeps an app at some twenty series."""
+"""Prometheus metrics. Histograms have no app label, so that an app has only about twenty series."""
 
 from __future__ import annotations
 
@@ -40,11 +40,7 @@ _STATES: tuple[tuple[str, str, Callable[[AppSummary], str]], ...] = (
 _LEVELS: tuple[tuple[str, str, Callable[[AppSummary], float]], ...] = (
     ("suspended", "Whether the app is suspended.", lambda app: app.suspended),
     ("held", "Whether a commit or a prune waits for approval.", lambda app: app.held is not None),
-    (
-        "unattended",
-        "Whether no live replica runs it.",
-        lambda app: not app.replica and app.sync != "Orphaned",
-    ),
+    ("unattended", "Whether no live replica runs it.", lambda a: not a.replica and a.sync != "Orphaned"),
     ("errors", "Errors in the app's status.", lambda app: len(app.errors)),
     ("objects", "Objects that Git declares.", lambda app: app.object_count),
 )
@@ -84,7 +80,7 @@ class Metrics:
         )
 
     def begin(self, app: str, receiver_types: Sequence[str]) -> None:
-        """Prometheus misses the first increase of a counter that it has not seen at zero."""
+        """Creates the app's counters at zero, since Prometheus would miss their first increase."""
         self._repairs.labels(app)
         self._collected.labels(app)
         for result in _RESULTS:
@@ -115,7 +111,7 @@ class Metrics:
         self._undelivered.labels(app, receiver_type).inc()
 
     def forget(self, app: str) -> None:
-        """By exact labels, since a search through all apps' series would slow a large handover."""
+        """Removes the app's series by their exact labels, which is faster than searching all series."""
         series: list[tuple[MetricWrapperBase, *tuple[str, ...]]] = [
             *((metric,) for metric in (self._poll_failing, self._polled_at, self._repairs, self._collected)),
             *((of_app,) for of_app, _ in (self._duration, self._lead_time)),
@@ -133,7 +129,7 @@ class Metrics:
 
 
 class _Scrape(Collector):
-    """What is kept elsewhere, and only read when Prometheus asks."""
+    """The metrics whose values are kept elsewhere, and read only when Prometheus asks."""
 
     def __init__(self, summaries: Sequence[AppSummary]) -> None:
         self._summaries = summaries

@@ -1,4 +1,4 @@
-"""One receiver's queue. It has a thread of its own while there is something to send, and none otherwise."""
+"""The queue of messages for one receiver. It runs a thread only while there is something to send."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class DeliveryPolicy:
-    """Times are in seconds."""
+    """Timeouts, retries and limits for sending. Times are in seconds."""
 
     call: float = 10.0
     spacing: float = 1.0  # between calls to Slack or GitHub, as both ask
@@ -35,48 +35,46 @@ class Message:
     app: str
     body: Json
     path: str = ""
-    topic: str = ""  # what may be refused while the rest is taken: for GitHub, the repository
+    topic: str = ""  # what can be rejected while other messages are accepted: a GitHub repository
     key: Hashable = field(default_factory=object)  # it replaces a waiting message with the same key
     made_at: float = field(default_factory=time.monotonic)
 
 
 class Outbox:
-    def __init__(
-        self, receiver: Receiver, patience: DeliveryPolicy, on_failure: Callable[[str], None]
-    ) -> None:
+    def __init__(self, receiver: Receiver, policy: DeliveryPolicy, on_failure: Callable[[str], None]) -> None:
         self._receiver = receiver
-        self._patience = patience
+        self._policy = policy
         self._on_failure = on_failure
         self._waiting: dict[Hashable, Message] = {}
         self._changed = threading.Condition()
         self._is_sending = False
         self._is_closing = False
         self._is_closed = False
-        self._quiet_until = 0.0  # as the receiver asks, which holds even while closing
-        self._complaints: set[str | None] = set()  # by topic; None is about the receiver as a whole
+        self._next_call_at = 0.0  # the receiver's rate limit, which also applies while closing
+        self._logged_errors: set[str | None] = set()  # by topic; None is about the receiver as a whole
 
     def put(self, message: Message) -> None:
         with self._changed:
             if self._is_closing:
                 return
             self._waiting[message.key] = message
-            if len(self._waiting) > self._patience.most_waiting:
+            if len(self._waiting) > self._policy.most_waiting:
                 self._failed(self._take(), _FULL, "full")
             if not self._is_sending:
                 threading.Thread(target=self._drain, name="notify", daemon=True).start()
                 self._is_sending = True
 
     def begin_closing(self) -> None:
-        """From now on, the first fault that would be retried ends the sending."""
+        """Stops taking messages. From now on, an error that would be retried ends the sending."""
         with self._changed:
             self._is_closing = True
             self._changed.notify_all()
 
     def finish_closing(self, deadline: float) -> bool:
-        """Whether the sending had ended by then."""
+        """Waits for the queue to empty, drops the rest, and returns whether the sending has ended."""
         with self._changed:
             self._changed.wait_for(
-                lambda: not self._is_sending or self._quiet_until > deadline, deadline - time.monotonic()
+                lambda: not self._is_sending or self._next_call_at > deadline, deadline - time.monotonic()
             )
             self._abandon()
             return not self._is_sending
@@ -87,54 +85,52 @@ class Outbox:
     def _drain(self) -> None:
         while message := self._next():
             failures = 0
-            while self._try(message):
-                pause = backoff(
-                    failures, first=self._patience.first_retry, longest=self._patience.longest_retry
-                )
+            while self._attempt(message):
+                pause = backoff(failures, first=self._policy.first_retry, longest=self._policy.longest_retry)
                 failures += 1
                 with self._changed:
                     self._changed.wait_for(lambda: self._is_closing, pause)
-                    if not self._keep_quiet():
+                    if not self._wait_for_rate_limit():
                         break
 
     def _next(self) -> Message | None:
         with self._changed:
-            if self._waiting and self._keep_quiet():
+            if self._waiting and self._wait_for_rate_limit():
                 return self._take()
             self._is_sending = False
-            self._complaints.discard("full")
+            self._logged_errors.discard("full")
             self._changed.notify_all()
             return None
 
-    def _keep_quiet(self) -> bool:
-        """Waits until the receiver may be called. False where the outbox is closed first."""
-        return not self._changed.wait_for(lambda: self._is_closed, self._quiet_until - time.monotonic())
+    def _wait_for_rate_limit(self) -> bool:
+        """Waits until the receiver may be called. Returns False if the outbox is closed first."""
+        return not self._changed.wait_for(lambda: self._is_closed, self._next_call_at - time.monotonic())
 
-    def _try(self, message: Message) -> bool:
-        """Whether to try it again."""
+    def _attempt(self, message: Message) -> bool:
+        """Sends the message once, and returns whether to try again."""
         problem = self._send(message)
         with self._changed:
             if self._is_closed:
                 return False
-            now, patience = time.monotonic(), self._patience
-            rest = 0.0 if self._receiver.type == "webhook" else patience.spacing
-            asked = min(problem.retry_after, patience.give_up_after) if problem else 0.0
-            self._quiet_until = now + max(rest, asked)
+            now, policy = time.monotonic(), self._policy
+            spacing = 0.0 if self._receiver.type == "webhook" else policy.spacing
+            asked = min(problem.retry_after, policy.give_up_after) if problem else 0.0
+            self._next_call_at = now + max(spacing, asked)
             self._changed.notify_all()
             if problem is None:
-                if mended := self._complaints & {None, message.topic}:
-                    self._complaints -= mended
+                if cleared := self._logged_errors & {None, message.topic}:
+                    self._logged_errors -= cleared
                     log.info("%s is notified again", self._receiver, extra={"app": message.app})
                 return False
             self._failed(message, problem, None if problem.transient else message.topic)
             if problem.transient and self._is_closing:
                 self._abandon()
                 return False
-            return problem.transient and now - message.made_at < patience.give_up_after
+            return problem.transient and now - message.made_at < policy.give_up_after
 
     def _send(self, message: Message) -> Problem | None:
         try:
-            self._receiver.send(message.body, message.path, self._patience.call)
+            self._receiver.send(message.body, message.path, self._policy.call)
         except Failure as failure:
             return failure.problems[0]
         except Exception as error:  # its text may hold the address
@@ -143,8 +139,8 @@ class Outbox:
 
     def _failed(self, message: Message, problem: Problem, topic: str | None) -> None:
         self._on_failure(message.app)
-        if topic not in self._complaints:
-            self._complaints.add(topic)
+        if topic not in self._logged_errors:
+            self._logged_errors.add(topic)
             log.warning("cannot notify %s: %s", self._receiver, problem, extra={"app": message.app})
 
     def _abandon(self) -> None:

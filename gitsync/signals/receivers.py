@@ -29,15 +29,15 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR
 
 _GITHUB_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-_GITHUB_REST = 60.0  # seconds, after a rate limit that names no time
+_GITHUB_WAIT = 60.0  # seconds, after a rate limit that names no time
 _GITHUB_FIX = "give the token write access to that repository's commit statuses"
 _SHORTEST_SECRET_PATH = 16  # a shorter one is a word such as /hooks
 
 _LONGEST_REPLY = 2000
-_FAULTS: tuple[tuple[type[Exception], str, str | None], ...] = (
+_NETWORK_ERRORS: tuple[tuple[type[Exception], str, str | None], ...] = (
     (exceptions.ProxyError, "the proxy failed", "check HTTPS_PROXY, HTTP_PROXY and NO_PROXY"),
     (exceptions.NameResolutionError, "its host name is not known", None),
-    (exceptions.NewConnectionError, "it takes no connection", None),
+    (exceptions.NewConnectionError, "it does not accept connections", None),
     (exceptions.TimeoutError, "it did not answer in time", None),
     (exceptions.SSLError, "TLS failed", "if its certificate is from a private CA, set caFile"),
 )
@@ -61,7 +61,7 @@ class Receiver(NamedTuple):
         return f"{self.type} ({self.url_file or self.api_url or self.token_file})"
 
     def send(self, body: Json, path: str, seconds: float) -> None:
-        """`path` is what follows the address of GitHub's API. Raises Failure."""
+        """Sends one message, or raises Failure. `path` is the part after the address of GitHub's API."""
         headers = {"User-Agent": f"gitsync/{version('gitsync')}"}
         if self.url_file:
             url = _secret_url(self.url_file)
@@ -69,17 +69,17 @@ class Receiver(NamedTuple):
             url = _parsed(self.api_url + path, "apiUrl")
             headers |= _GITHUB_HEADERS
         else:
-            fix = "set apiUrl if it is on a GitHub, and otherwise give this app a notify of its own"
-            raise Failure(Problem("the app's repo names no repository on a GitHub", fix))
+            fix = "set apiUrl if the server runs GitHub, or give this app its own notify section"
+            raise Failure(Problem("the app's repo is not a GitHub repository", fix))
         if self.token_file:
             headers["Authorization"] = f"Bearer {_secret('tokenFile', self.token_file)}"
         if self.ca_file:
             _read("caFile", self.ca_file)
-        reply = post(url, headers, body, ca_file=self.ca_file, seconds=seconds)
+        reply = _post(url, headers, body, ca_file=self.ca_file, seconds=seconds)
         if not 200 <= reply.status < 300:
-            raise Failure(self._refusal(reply))
+            raise Failure(self._problem(reply))
 
-    def _refusal(self, reply: Reply) -> Problem:
+    def _problem(self, reply: Reply) -> Problem:
         detail, fix, wait = "", None, _retry_after(reply)
         # A webhook's reply is never quoted, since many servers repeat the path that they were asked for.
         if self.type == "slack" and re.fullmatch(r"[a-z_]{1,40}", reply.text):
@@ -93,8 +93,8 @@ class Receiver(NamedTuple):
             fix = "name the final address, since redirects are not followed"
         message = f"it answered {reply.status}" + (f" ({detail})" if detail else "")
         # A token that has expired may be replaced at any moment.
-        may_pass = bool(wait) or reply.status in (401, 408, 425, 429) or reply.status >= 500
-        return Problem(message, fix, transient=may_pass, retry_after=wait)
+        transient = bool(wait) or reply.status in (401, 408, 425, 429) or reply.status >= 500
+        return Problem(message, fix, transient=transient, retry_after=wait)
 
 
 def github_repository(repo: str) -> str | None:
@@ -115,7 +115,7 @@ def _github_wait(reply: Reply) -> float:
     if reply.headers.get("X-RateLimit-Remaining") == "0":
         with suppress(ValueError, OverflowError):
             return max(1.0, int(reply.headers.get("X-RateLimit-Reset", "")) - time.time())
-    return _GITHUB_REST if reply.status == 429 or "rate limit" in reply.text else 0.0
+    return _GITHUB_WAIT if reply.status == 429 or "rate limit" in reply.text else 0.0
 
 
 def _read(key: str, file: Path) -> str:
@@ -123,9 +123,8 @@ def _read(key: str, file: Path) -> str:
         return file.read_text("utf-8-sig", errors="replace").strip()
     except OSError as error:
         fix = "check the path, and that its Secret is mounted"
-        raise Failure(
-            Problem(f"{key} {file} cannot be read: {error.strerror}", fix, transient=True)
-        ) from None
+        cause = f"{key} {file} cannot be read: {error.strerror}"
+        raise Failure(Problem(cause, fix, transient=True)) from None
 
 
 def _secret(key: str, file: Path) -> str:
@@ -158,15 +157,15 @@ class Reply(NamedTuple):
     text: str
 
 
-def post(url: Url, headers: Mapping[str, str], body: Json, *, ca_file: Path | None, seconds: float) -> Reply:
-    """Follows no redirect. Raises Failure where no reply comes."""
+def _post(url: Url, headers: Mapping[str, str], body: Json, *, ca_file: Path | None, seconds: float) -> Reply:
+    """Sends one POST with a deadline, and follows no redirect. Raises Failure if there is no reply."""
     deadline = time.monotonic() + seconds
     try:
         with ExitStack() as stack:
             manager = stack.enter_context(_manager(url, ca_file))
             address = url._replace(auth=None).url
             pool = stack.enter_context(manager.connection_from_url(address))
-            _cut_off(pool, deadline, stack)
+            _close_at(pool, deadline, stack)
             response = manager.request(
                 "POST",
                 address,
@@ -184,7 +183,7 @@ def post(url: Url, headers: Mapping[str, str], body: Json, *, ca_file: Path | No
             return Reply(response.status, response.headers, text.decode(errors="replace"))
     except (exceptions.HTTPError, HTTPException, OSError, ValueError) as error:
         cause = exceptions.TimeoutError() if time.monotonic() >= deadline else error
-        found = (fault[1:] for fault in _FAULTS if isinstance(cause, fault[0]))
+        found = (known[1:] for known in _NETWORK_ERRORS if isinstance(cause, known[0]))
         raise Failure(Problem(*next(found, ("the connection broke", None)), transient=True)) from None
 
 
@@ -201,17 +200,17 @@ def _login(url: Url, kind: str) -> dict[str, str]:
     return urllib3.make_headers(**{kind: unquote(url.auth)}) if url.auth else {}  # type: ignore[arg-type]
 
 
-def _cut_off(pool: urllib3.HTTPConnectionPool, deadline: float, stack: ExitStack) -> None:
-    """urllib3's timeout is for each read, so a reply that trickles in would never reach it."""
+def _close_at(pool: urllib3.HTTPConnectionPool, deadline: float, stack: ExitStack) -> None:
+    """Closes the connection at the deadline. urllib3's timeout applies only to each single read."""
 
-    def hang_up(connected: socket.socket) -> None:
+    def shut_down(connected: socket.socket) -> None:
         with suppress(OSError, AttributeError):  # TLS inside a proxy's TLS has no shutdown
             connected.shutdown(socket.SHUT_RDWR)
 
     class DeadlineConnection(pool.ConnectionCls):  # type: ignore[name-defined, misc]
         def connect(self) -> None:
             super().connect()
-            timer = threading.Timer(deadline - time.monotonic(), hang_up, (self.sock,))
+            timer = threading.Timer(deadline - time.monotonic(), shut_down, (self.sock,))
             timer.daemon = True
             timer.start()
             stack.callback(timer.cancel)

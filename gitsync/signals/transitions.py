@@ -1,4 +1,4 @@
-"""Decides what is news about an app. The clock is passed in, and nothing is sent from here."""
+"""Decides which changes of an app's status need a notification. No I/O: the caller passes the time."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 from gitsync.config.sections import Event
 from gitsync.model.status import AppSummary, CommitStatus
 
-STABLE_SECONDS = 600.0  # seconds for which an app that flaps must stay well to count as recovered
+STABLE_SECONDS = 600.0  # seconds for which an app that flaps must stay healthy to count as recovered
 _FLAPPING: frozenset[Event] = frozenset(("failed", "degraded"))
 _COMPARED_LENGTH = 500  # the record keeps only the start of a long error
 
@@ -21,11 +21,11 @@ class Notification(NamedTuple):
     summary: AppSummary
     sha: str | None  # the commit that it is about
     commit: CommitStatus | None
-    ends: tuple[Event, ...] = ()  # the troubles that a recovery is from
+    ends: tuple[Event, ...] = ()  # the alerts that a recovery ends
 
 
 class CommitProgress(NamedTuple):
-    """How far a commit has got, in the words of a commit status."""
+    """The state of a commit, as GitHub's commit statuses name it."""
 
     sha: str
     stage: Stage
@@ -33,29 +33,29 @@ class CommitProgress(NamedTuple):
 
 
 @dataclass
-class _Trouble:
+class _Alert:
     target: str | None
     cause: object
-    has_paused: bool = False  # it has been seen to be absent since
+    has_cleared: bool = False  # it has been absent at some time since it was sent
 
 
 class TransitionTracker:
-    """Follows one app's summaries. What was so before the first of them has been told by someone else."""
+    """Follows one app's status. It assumes that the state before the first status was already reported."""
 
     def __init__(self) -> None:
         self._summary: AppSummary | None = None
-        self._troubles: dict[Event, _Trouble] = {}  # told, and not yet recovered from
+        self._alerts: dict[Event, _Alert] = {}  # sent, and not yet ended by a recovery
         self._recovery: tuple[str | None, float] | None = None  # the last one's commit and time
         self._flaps_at: str | None = None
-        self._well_since: float | None = None
+        self._healthy_since: float | None = None
         self._applied: CommitStatus | None = None
         self._deploying: CommitStatus | None = None
         self._progress: CommitProgress | None = None
-        self._is_pending = False  # for certain, which the record cannot tell of a commit that is applied
+        self._is_pending = False  # known for certain; the record does not show it for an applied commit
 
     def see(self, summary: AppSummary, before: AppSummary | None) -> None:
         if self._summary is None and before:
-            self._troubles = {event: _Trouble(before.target, cause) for event, cause in _troubles(before)}
+            self._alerts = {event: _Alert(before.target, cause) for event, cause in _alerts(before)}
             self._progress = _progress(before)
             is_unfinished = self._progress is not None and self._progress.stage == "pending"
             self._is_pending = is_unfinished and before.revision != before.target
@@ -65,27 +65,27 @@ class TransitionTracker:
         self._applied = commit
 
     def due(self, now: float) -> list[Notification | CommitProgress]:
-        """What has not been told yet. Time alone can make a recovery due."""
+        """Returns what must be sent now. Time alone can make a recovery due."""
         summary = self._summary
         if summary is None:
             return []
         return [
-            *self._new_troubles(summary, now),
+            *self._new_alerts(summary, now),
             *self._recovered(summary, now),
             *self._deployed(summary),
             *self._progressed(summary),
         ]
 
-    def _new_troubles(self, summary: AppSummary, now: float) -> Iterator[Notification]:
-        present = dict(_troubles(summary))
-        for event, trouble in self._troubles.items():
-            trouble.has_paused |= event not in present and _would_show(event, summary)
+    def _new_alerts(self, summary: AppSummary, now: float) -> Iterator[Notification]:
+        present = dict(_alerts(summary))
+        for event, alert in self._alerts.items():
+            alert.has_cleared |= event not in present and _would_show(event, summary)
         for event, cause in present.items():
-            told = self._troubles.get(event)
-            if told and not _is_new(event, told, summary.target, cause):
-                told.cause, told.has_paused = cause, False
+            sent = self._alerts.get(event)
+            if sent and not _is_new(event, sent, summary.target, cause):
+                sent.cause, sent.has_cleared = cause, False
                 continue
-            self._troubles[event] = _Trouble(summary.target, cause)
+            self._alerts[event] = _Alert(summary.target, cause)
             if self._recovery and event in _FLAPPING:
                 target, time = self._recovery
                 if target == summary.target and now - time < STABLE_SECONDS:
@@ -93,30 +93,30 @@ class TransitionTracker:
             yield _notice(event, summary, _running(summary) if event == "degraded" else summary.target)
 
     def _recovered(self, summary: AppSummary, now: float) -> Iterator[Notification]:
-        if not _is_well(summary):
-            self._well_since = None
+        if not _is_healthy(summary):
+            self._healthy_since = None
             return
-        if self._well_since is None:
-            self._well_since = now
-        may_relapse = self._flaps_at == summary.target and now - self._well_since < STABLE_SECONDS
-        if self._troubles and not may_relapse:
-            ends, self._troubles = tuple(self._troubles), {}
+        if self._healthy_since is None:
+            self._healthy_since = now
+        may_flap = self._flaps_at == summary.target and now - self._healthy_since < STABLE_SECONDS
+        if self._alerts and not may_flap:
+            ends, self._alerts = tuple(self._alerts), {}
             self._recovery, self._flaps_at = (summary.target, now), None
             yield _notice("recovered", summary, summary.target)._replace(ends=ends)
 
     def _deployed(self, summary: AppSummary) -> Iterator[Notification]:
-        # The summary that shows a commit applied may come before or after the word of it.
+        # The summary that shows the commit as applied may come before or after the call to `applied`.
         if self._applied and self._applied.sha == summary.revision:
             self._deploying, self._applied = self._applied, None
         if summary.sync == "RolledBack":
             self._deploying = None
-        if self._deploying and _is_well(summary):
+        if self._deploying and _is_healthy(summary):
             commit, self._deploying = self._deploying, None
             yield Notification("deployed", summary, commit.sha, commit)
 
     def _progressed(self, summary: AppSummary) -> Iterator[CommitProgress]:
         last, new = self._progress, _progress(summary)
-        if new is None or (new.stage == "success" and self._troubles):
+        if new is None or (new.stage == "success" and self._alerts):
             return
         if last and last.sha == new.sha:
             # A restart or a scaling does not make a finished commit pending again.
@@ -129,8 +129,8 @@ class TransitionTracker:
         yield new
 
 
-def _troubles(summary: AppSummary) -> Iterator[tuple[Event, object]]:
-    """Each with what tells it from another of its kind."""
+def _alerts(summary: AppSummary) -> Iterator[tuple[Event, object]]:
+    """Yields each current alert, with a value that distinguishes it from another of its kind."""
     if summary.sync == "Failed":
         yield "failed", [(e.file, e.object, e.message[:_COMPARED_LENGTH]) for e in summary.errors[:1]]
     if summary.sync == "Held":
@@ -142,19 +142,19 @@ def _troubles(summary: AppSummary) -> Iterator[tuple[Event, object]]:
 
 
 def _would_show(event: Event, summary: AppSummary) -> bool:
-    """A restart, a new commit or a suspension hides a trouble without ending it."""
+    """Whether the status would show this alert. A restart, a new commit or a suspension can hide it."""
     if event == "degraded":
         return summary.health != "Unknown"
     return summary.sync not in ("Syncing", "Suspended", "Failed")
 
 
-def _is_new(event: Event, told: _Trouble, target: str | None, cause: object) -> bool:
-    """Neither a retry that words its fault differently nor a commit that changes nothing is news."""
-    differs = told.has_paused or told.cause != cause
-    return differs and (event not in _FLAPPING or told.target != target)
+def _is_new(event: Event, sent: _Alert, target: str | None, cause: object) -> bool:
+    """Whether to send the alert again. A retry with another error, or a commit with the same, is not new."""
+    differs = sent.has_cleared or sent.cause != cause
+    return differs and (event not in _FLAPPING or sent.target != target)
 
 
-def _is_well(summary: AppSummary) -> bool:
+def _is_healthy(summary: AppSummary) -> bool:
     is_applied = summary.sync == "Synced" or (
         summary.sync == "OutOfSync" and summary.revision == summary.target
     )
@@ -162,7 +162,7 @@ def _is_well(summary: AppSummary) -> bool:
 
 
 def _running(summary: AppSummary) -> str | None:
-    """The commit that health is about. One that waits for a wave is running, though not applied in whole."""
+    """The commit that the health is about. A commit that waits for a wave is already running."""
     if summary.sync == "Syncing" and summary.target_commit:
         return summary.target
     return summary.revision or summary.target
@@ -189,7 +189,7 @@ def _progress(summary: AppSummary) -> CommitProgress | None:
             return at("failure", f"Rolled back to {(summary.pinned or '')[:7]}", summary.message)
         case "Held":
             return at("pending", "Waits for approval", summary.held and summary.held.reason)
-    if _is_well(summary):
+    if _is_healthy(summary):
         return at("success", "Applied and healthy")
     if summary.health == "Degraded" and summary.sync != "Syncing":
         return at("failure", "Degraded", summary.health_message)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -38,6 +38,7 @@ def _has_no_data(config: Desired) -> bool:
     return not content_of(config.ref, config.body)
 
 
+# The first rule that matches is the reason that users see.
 _NOT_HASHED: tuple[tuple[str, Callable[[_Candidate], bool]], ...] = (
     ("hashing is off for this app", lambda case: not case.enabled),
     ("it opted out", lambda case: not case.config.policy.hash),
@@ -66,10 +67,10 @@ _NOT_HASHED: tuple[tuple[str, Callable[[_Candidate], bool]], ...] = (
 
 @dataclass(frozen=True)
 class Naming:
-    """What becomes of each piece of config that a template mounts."""
+    """The name under which each ConfigMap and Secret is mounted."""
 
-    names: dict[Ref, str]  # its own name, where Kustomize has hashed it
-    reasons: dict[Ref, str]  # why not
+    names: dict[Ref, str]  # the hashed name, which is its own name if Kustomize has hashed it
+    reasons: dict[Ref, str]  # why it is not hashed
     foreign_keys: Collection[Ref] = ()
 
     def for_workload(self, workload: Desired) -> dict[Ref, str]:
@@ -78,7 +79,7 @@ class Naming:
 
 
 def takes_hashed_names(workload: Desired) -> bool:
-    """Not where Pods stay as they are when the template changes, or where we never update the template."""
+    """Whether the workload gets hashed names: gitsync must update its template, and its Pods must follow."""
     on_delete = dig(workload.body, "spec", "updateStrategy", "type") == "OnDelete"
     return workload.policy.hash and workload.policy.mode == "apply" and not on_delete
 
@@ -93,7 +94,7 @@ def choose_names(
     secrets: Collection[str] = (),
     grants: Grants | None = None,
 ) -> Naming:
-    """For a part of an app, `grants` are those of the whole."""
+    """Decides which ConfigMaps and Secrets are hashed. For a part of an app, pass the app's `grants`."""
     mounted_by: dict[Ref, list[Desired]] = defaultdict(list)
     for workload in declared.values():
         for ref in workload.needs:
@@ -120,27 +121,26 @@ def hash_config(
     in_use: set[Ref] = set()
     for ref, workload in declared.items():
         pin = pins.get(ref)
-        names = pinned_names(pin, ref.namespace) if pin else naming.for_workload(workload)
+        if pin:
+            names = {Ref("", kind, ref.namespace, name): hashed for kind, name, hashed in pin.names}
+        else:
+            names = naming.for_workload(workload)
         in_use.update(config for config, name in names.items() if naming.names.get(config) == name)
         if names or pin:
             body = with_config_names(workload.body, ref.namespace, names)
             needs = frozenset(need._replace(name=names.get(need, need.name)) for need in workload.needs)
-            copies = tuple(sorted(names.items()))
-            desired[ref] = with_digest(
-                replace(workload, body=body, needs=needs, copies=copies, pin=pin), salt
-            )
+            pinned = replace(workload, body=body, needs=needs, copies=tuple(sorted(names.items())), pin=pin)
+            desired[ref] = with_digest(pinned, salt)
     for ref, name in naming.names.items():
         config = declared[ref]
         if name == ref.name:
-            frozen = replace(
-                config, body={**config.body, "immutable": True}, collected=True, hashed_name=name
-            )
-            desired[ref] = with_digest(frozen, salt)
+            body = {**config.body, "immutable": True}
+            desired[ref] = with_digest(replace(config, body=body, collected=True, hashed_name=name), salt)
         elif ref in in_use:
             desired[ref] = replace(config, hashed_name=name)
             desired[ref._replace(name=name)] = with_digest(_copy(config, name), salt)
         else:
-            desired[ref] = replace(config, not_hashed="what mounts it keeps its config until it next changes")
+            desired[ref] = replace(config, not_hashed="workloads keep what they mount until they next change")
     for ref, reason in naming.reasons.items():
         desired[ref] = replace(declared[ref], not_hashed=reason)
     for ref in naming.foreign_keys:
@@ -148,12 +148,8 @@ def hash_config(
     return desired
 
 
-def pinned_names(pin: Pin, namespace: str) -> dict[Ref, str]:
-    return {Ref("", kind, namespace, name): hashed for kind, name, hashed in pin.names}
-
-
 def outdated(pin: Pin) -> Pin:
-    """The pin of a workload that is due to roll. It applies again only if Git returns to its basis."""
+    """Marks the pin of a workload that is due to restart. It applies again only if Git returns to it."""
     return pin if is_outdated(pin) else pin._replace(basis=_OUTDATED + pin.basis)
 
 
@@ -176,36 +172,41 @@ def _copy(config: Desired, name: str) -> Desired:
 
 
 class Grants:
+    """Knows which ConfigMaps and Secrets the app's own Roles let its workloads update."""
+
     def __init__(self, declared: DesiredSet) -> None:
-        # By user or group name: the namespace in which a rule holds ("" for all), and the rule.
+        # By user or group name: the namespace in which a rule applies ("" for all), and the rule.
         self._rules: dict[str, list[tuple[str, Json]]] = defaultdict(list)
         for ref, binding in declared.items():
-            if ref.group_kind not in kinds.BINDINGS:
-                continue
-            kind, name = (str(dig(binding.body, "roleRef", key)) for key in ("kind", "name"))
-            role = declared.get(Ref(ref.group, kind, ref.namespace if kind == kinds.ROLE.kind else "", name))
-            rules = [(ref.namespace, rule) for rule in dicts(role and role.body.get("rules"))]
-            for subject in dicts(binding.body.get("subjects")):
-                who = str(subject.get("name"))
-                if subject.get("kind") == kinds.SERVICE_ACCOUNT.kind:
-                    who = _user(subject.get("namespace") or ref.namespace, who)
-                self._rules[who] += rules
+            if ref.group_kind in kinds.BINDINGS:
+                role = declared.get(bound_role(binding))
+                rules = [(ref.namespace, rule) for rule in dicts(role and role.body.get("rules"))]
+                for subject in bound_subjects(binding):
+                    is_account = subject.group_kind == kinds.SERVICE_ACCOUNT
+                    who = _user(subject.namespace, subject.name) if is_account else subject.name
+                    self._rules[who] += rules
 
     def may_update(self, workload: Desired, config: Ref) -> bool:
         if not self._rules:
             return False
         namespace = config.namespace
-        accounts = (account_of(spec) for _, spec in pod_specs(workload.body))
-        names = [
-            _SERVICE_ACCOUNTS,
-            f"{_SERVICE_ACCOUNTS}:{namespace}",
-            *(_user(namespace, a) for a in accounts),
-        ]
+        users = (_user(namespace, account_of(spec)) for _, spec in pod_specs(workload.body))
         return any(
             scope in ("", namespace) and _allows_update(rule, config)
-            for name in names
+            for name in (_SERVICE_ACCOUNTS, f"{_SERVICE_ACCOUNTS}:{namespace}", *users)
             for scope, rule in self._rules.get(name, ())
         )
+
+
+def bound_role(binding: Desired) -> Ref:
+    kind, name = (str(dig(binding.body, "roleRef", key)) for key in ("kind", "name"))
+    return Ref(binding.ref.group, kind, binding.ref.namespace if kind == kinds.ROLE.kind else "", name)
+
+
+def bound_subjects(binding: Desired) -> Iterator[Ref]:
+    for subject in dicts(binding.body.get("subjects")):
+        namespace = subject.get("namespace") or binding.ref.namespace
+        yield Ref("", str(subject.get("kind")), namespace, str(subject.get("name")))
 
 
 def _user(namespace: str, account: str) -> str:

@@ -18,21 +18,21 @@ _GO_ESCAPES = {ord(character): f"\\u{ord(character):04x}" for character in "<>&\
 
 
 def content_of(ref: Ref, body: Json) -> Json:
-    """All that a Pod can read from a normalised or live ConfigMap or Secret."""
+    """The part of a normalised or live ConfigMap or Secret that a Pod can read."""
     if ref.group_kind == SECRET:
         return {"type": body.get("type") or "Opaque", "data": body.get("data") or {}}
     return {field: body[field] for field in ("data", "binaryData") if body.get(field)}
 
 
 def is_sensitive(ref: Ref, body: Json, secrets: Collection[str]) -> bool:
-    """A Secret, or a ConfigMap into which a decrypted value or a Secret's variable has been rendered."""
+    """Whether it is a Secret, or a ConfigMap that contains a decrypted value or a Secret's variable."""
     texts = (body.get("data") or {}).values()
     return ref.group_kind == SECRET or any(secret in text for secret in secrets if secret for text in texts)
 
 
 def hashed_name(ref: Ref, body: Json, salt: bytes, secrets: Collection[str] = ()) -> str:
     if is_sensitive(ref, body, secrets):
-        # With the namespace in it, two names do not tell that two Secrets are equal.
+        # The namespace is included, so that the names do not reveal that two Secrets are equal.
         covered = [ref.kind, ref.namespace, ref.name, content_of(ref, body)]
         suffix = digest(covered, key=salt, length=SUFFIX_LENGTH)
     else:
@@ -45,22 +45,20 @@ def stem(name: str) -> str:
 
 
 def stem_of(copy: Ref) -> Ref:
-    """What all copies of one piece of config share. A name with no suffix has an empty stem."""
+    """The part of the name that all copies of one object share. It is empty if there is no suffix."""
     match = re.fullmatch(rf"(.+)-[a-z2-7]{{{SUFFIX_LENGTH}}}", copy.name)
     return copy._replace(name=match[1] if match else "")
 
 
 def kustomize_stem(name: str) -> str:
-    """The name that a generator was given, or nothing where `name` has no suffix of Kustomize's form."""
+    """The name without Kustomize's hash suffix. It is empty if there is no such suffix."""
     match = re.fullmatch(rf"(.+)-[2456789bcdfghkmt]{{{SUFFIX_LENGTH}}}", name)
     return match[1] if match else ""
 
 
 def suffixed_by_kustomize(ref: Ref, body: Json) -> bool:
-    """Recomputes Kustomize's hash, since a name that only looks suffixed may get new content."""
+    """Whether the name ends in Kustomize's hash of this content, and does not only look like it."""
     covered = {"kind": ref.kind, "name": "", "data": "", **content_of(ref, body)}
-    text = json.dumps(covered, sort_keys=True, separators=(",", ":"), ensure_ascii=False).translate(
-        _GO_ESCAPES
-    )
-    suffix = hashlib.sha256(text.encode()).hexdigest()[:SUFFIX_LENGTH].translate(_KUSTOMIZE_ALPHABET)
-    return ref.name.endswith(f"-{suffix}")
+    text = json.dumps(covered, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
+    suffix = hashlib.sha256(text.translate(_GO_ESCAPES).encode()).hexdigest()[:SUFFIX_LENGTH]
+    return ref.name.endswith(f"-{suffix.translate(_KUSTOMIZE_ALPHABET)}")

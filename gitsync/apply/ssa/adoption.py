@@ -1,4 +1,4 @@
-"""Decides which of others' fields become ours, so that the next apply removes those Git lacks. Pure."""
+"""Takes over fields from other managers, so that the next apply removes those that Git lacks. No I/O."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from gitsync.apply.ssa.immutable import is_immutable_in_spec
 from gitsync.apply.ssa.kubectl_compat import REPEATS_MANAGER, entry_holding_repeats, repeated_paths
 from gitsync.apply.ssa.managed_fields import (
     UNKNOWN_MANAGER,
-    Owned,
+    OwnedPath,
     declares,
     entries_of,
     is_ours,
@@ -26,8 +26,8 @@ from gitsync.model.live import MANAGER
 from gitsync.model.objects import GroupKind, Json, group_kind_of
 from gitsync.model.pod_templates import templates
 
-# Holds what an adopted pod template has beyond Git, until that template changes anyway.
-PARKED = f"{MANAGER}-adopted"
+# Owns the fields of an adopted pod template that Git lacks, until that template changes anyway.
+ADOPTED_MANAGER = f"{MANAGER}-adopted"
 _DEPLOY_TOOLS = frozenset(
     {
         *("kubectl", "kubectl-client-side-apply", "kubectl-last-applied", UNKNOWN_MANAGER),
@@ -35,7 +35,7 @@ _DEPLOY_TOOLS = frozenset(
         *("argocd-controller", "argocd-application-controller"),
     }
 )
-_SPARED = (
+_KEPT = (
     ("f:status",),
     ("f:immutable",),
     ("f:metadata", "f:finalizers"),
@@ -44,16 +44,16 @@ _SPARED = (
     ("f:spec", "f:loadBalancerIP"),
     ("f:spec", "f:restartAt"),  # `kubectl argo rollouts restart`
 )
-_SPARED_IN_SECRETS = ("f:data", "f:stringData", "f:type")
-_SPARED_ANYWHERE = frozenset(
+_KEPT_IN_SECRETS = ("f:data", "f:stringData", "f:type")
+_KEPT_ANYWHERE = frozenset(
     {"f:kubectl.kubernetes.io/restartedAt", "f:caBundle", *(f"f:{key}" for key in POLICY_KEYS)}
 )
 
 
 @dataclass(frozen=True)
 class Takeover:
-    managed_fields: list[Json] | None  # None where nothing moves
-    removes: dict[str, set[Owned]]  # by manager: fields that Git lacks
+    managed_fields: list[Json] | None  # None if no field changes its owner
+    removes: dict[str, set[OwnedPath]]  # by manager: fields that Git lacks
 
     def strip(self, body: Json) -> Json:
         """`body` without the fields that the apply will remove."""
@@ -71,16 +71,16 @@ def is_controller(manager: str) -> bool:
 
 def gives_up_fields(entry: Json, *, adopting: bool) -> bool:
     manager = entry.get("manager", "")
-    gives = is_by_hand(manager) or manager == PARKED or (adopting and manager in _DEPLOY_TOOLS)
+    gives = is_by_hand(manager) or manager == ADOPTED_MANAGER or (adopting and manager in _DEPLOY_TOOLS)
     return gives and not entry.get("subresource")
 
 
 def take_over(live: Json, body: Json, *, adopting: bool, restarts: bool) -> Takeover:
-    """`restarts` says that applying `body` changes a pod template even with no takeover."""
+    """Plans which fields change owner. `restarts` means that `body` changes a pod template anyway."""
     repeated = repeated_paths(body)
     if not repeated:
         return _take_over(live, body, adopting=adopting, restarts=restarts)
-    # An apply leaves repeated items out, so they must be neither ours nor on their way to us.
+    # An apply leaves repeated items out, so gitsync must not own them or take them over.
     entries = [
         with_paths(entry, paths)
         for entry in entries_of(live)
@@ -93,65 +93,64 @@ def take_over(live: Json, body: Json, *, adopting: bool, restarts: bool) -> Take
 
 def _take_over(live: Json, body: Json, *, adopting: bool, restarts: bool) -> Takeover:
     entries = entries_of(live)
-    donors = [entry for entry in entries if gives_up_fields(entry, adopting=adopting) or _is_stand_in(entry)]
-    if not donors:
+    previous = [each for each in entries if gives_up_fields(each, adopting=adopting) or _is_placeholder(each)]
+    if not previous:
         return Takeover(None, {})
     ours = our_paths(live)
     kind = group_kind_of(body)
     roots = [
         tuple(f"f:{key}" for key in takewhile(lambda key: isinstance(key, str), at)) for at in templates(body)
     ]
-    taken: set[Owned] = set()
-    parked: set[Owned] = set()
-    removes: dict[str, set[Owned]] = defaultdict(set)
-    result = [entry for entry in entries if entry not in donors and not is_ours(entry)]
+    taken: set[OwnedPath] = set()
+    deferred: set[OwnedPath] = set()
+    removes: dict[str, set[OwnedPath]] = defaultdict(set)
+    result = [entry for entry in entries if entry not in previous and not is_ours(entry)]
     moved = False
-    for donor in donors:
-        manager, paths = donor["manager"], paths_of(donor)
-        spared: set[Owned] = set()
+    for owner in previous:
+        manager, paths = owner["manager"], paths_of(owner)
+        kept: set[OwnedPath] = set()
+        is_taken_over = gives_up_fields(owner, adopting=adopting)
+        keep_metadata = not (adopting and manager in _DEPLOY_TOOLS)
+        may_defer = not restarts and (adopting or manager == ADOPTED_MANAGER)
         for path in paths:
             if path in ours or declares(body, path):
                 taken.add(path)
-            elif not gives_up_fields(donor, adopting=adopting) or _is_spared(
-                path, kind, spare_metadata=not (adopting and manager in _DEPLOY_TOOLS)
-            ):
-                spared.add(path)
-            elif (
-                not restarts and (adopting or manager == PARKED) and any(_under(path, root) for root in roots)
-            ):
-                parked.add(path)
+            elif not is_taken_over or _is_kept(path, kind, keep_metadata=keep_metadata):
+                kept.add(path)
+            elif may_defer and any(_under(path, root) for root in roots):
+                deferred.add(path)
             else:
                 taken.add(path)
                 removes[manager].add(path)
-        # The map that holds a spared key is no addition of its own.
-        removes[manager] -= {path[:length] for path in spared for length in range(len(path))}
-        moved |= bool(paths & taken) if manager == PARKED else spared != paths
-        result += [with_paths(donor, spared)] if spared else []
+        # The map that holds a kept key is not removed either.
+        removes[manager] -= {path[:length] for path in kept for length in range(len(path))}
+        moved |= bool(paths & taken) if manager == ADOPTED_MANAGER else kept != paths
+        result += [with_paths(owner, kept)] if kept else []
     if not moved:
         return Takeover(None, {})
-    base = next((entry for entry in entries if is_ours(entry)), donors[0])
-    if parked:
-        result.append(with_paths({**base, "manager": PARKED, "operation": "Update"}, parked))
+    base = next((entry for entry in entries if is_ours(entry)), previous[0])
+    if deferred:
+        result.append(with_paths({**base, "manager": ADOPTED_MANAGER, "operation": "Update"}, deferred))
     result.append(with_paths({**base, "manager": MANAGER, "operation": "Apply"}, ours | taken))
     return Takeover(result, {manager: paths for manager, paths in removes.items() if paths})
 
 
-def _is_stand_in(entry: Json) -> bool:
-    """The server's owner of what no one owned, or a patch of ours. A field shared with it could never go."""
+def _is_placeholder(entry: Json) -> bool:
+    """Whether the entry is for unowned fields or a patch of ours. It would keep a field from removal."""
     is_update = entry.get("operation") == "Update" and not entry.get("subresource")
     return is_update and entry.get("manager") in (UNKNOWN_MANAGER, MANAGER)
 
 
-def _is_spared(path: Owned, kind: GroupKind, *, spare_metadata: bool) -> bool:
+def _is_kept(path: OwnedPath, kind: GroupKind, *, keep_metadata: bool) -> bool:
     return (
-        any(_under(path, root) for root in _SPARED)
-        or path[-1] in _SPARED_ANYWHERE
-        or (kind == SECRET and path[0] in _SPARED_IN_SECRETS)
+        any(_under(path, root) for root in _KEPT)
+        or path[-1] in _KEPT_ANYWHERE
+        or (kind == SECRET and path[0] in _KEPT_IN_SECRETS)
         # The dry run cannot foresee that the server would refuse to remove it.
         or (path[0] == "f:spec" and len(path) > 1 and is_immutable_in_spec(kind, path[1][2:]))
-        or (spare_metadata and path[0] == "f:metadata")
+        or (keep_metadata and path[0] == "f:metadata")
     )
 
 
-def _under(path: Owned, root: Owned) -> bool:
+def _under(path: OwnedPath, root: OwnedPath) -> bool:
     return path[: len(root)] == root

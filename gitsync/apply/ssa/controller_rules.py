@@ -18,7 +18,7 @@ class Controller(NamedTuple):
 
 
 class Rule(NamedTuple):
-    """`field` is a path to what the server records one owner for, and `part` a path within that.
+    """One change that a controller makes. `field` has one owner on the server, and `part` is a path in it.
 
     replaces: the controller changes a value that Git declares.
     sets: it sets a value, whether or not Git declares one.
@@ -37,7 +37,7 @@ class Rule(NamedTuple):
 
 
 class Scaler(NamedTuple):
-    """Scales a workload to zero and runs its Pods itself, for as long as an object of `kind` names it."""
+    """A controller that scales a workload to zero and runs its Pods, while an object of `kind` names it."""
 
     controller: Controller
     kind: GroupKind
@@ -59,9 +59,7 @@ _CA_INJECTOR = Controller("a CA injector", r"cainjector|^service-ca")
 _KUEUE = Controller("Kueue", r"^kueue")
 _RESIZER = Controller("the volume resizer", r"resizer|^kube-controller-manager")
 
-_WEBHOOKS = _kinds(
-    "admissionregistration.k8s.io", "ValidatingWebhookConfiguration MutatingWebhookConfiguration"
-)
+_WEBHOOKS = tuple(kind for kind in kinds.ADMISSION if kind.kind.endswith("WebhookConfiguration"))
 _WORKLOADS = (kinds.DEPLOYMENT, kinds.STATEFUL_SET, kinds.DAEMON_SET)
 _VIRTUAL_SERVICE = _kinds("networking.istio.io", "VirtualService")
 _DESTINATION_RULE = _kinds("networking.istio.io", "DestinationRule")
@@ -71,6 +69,9 @@ _TRAEFIK_SERVICE = (*_kinds("traefik.io", "TraefikService"), *_kinds("traefik.co
 _APISIX_ROUTE = _kinds("apisix.apache.org", "ApisixRoute")
 _OPENSHIFT_ROUTE = _kinds("route.openshift.io", "Route")
 
+_POD = "spec.template.spec"
+_CONVERSION_CA = "spec.conversion.webhook.clientConfig.caBundle"
+_DOCKERCFG_SECRETS = "name", r"-dockercfg-\w+$"
 _HASH = "rollouts-pod-template-hash"
 _NAMESPACES = "webhooks[*].namespaceSelector", "matchExpressions"
 _INJECT_CA = r"^cert-manager\.io/inject-|^service\.(alpha|beta)\.openshift\.io/inject-cabundle$"
@@ -91,34 +92,18 @@ RULES = (
     Rule(_ROLLOUTS, _OPENSHIFT_ROUTE, "replaces", "spec.to.weight"),
     Rule(_ROLLOUTS, _OPENSHIFT_ROUTE, "replaces", "spec.alternateBackends"),
     Rule(_FLAGGER, (kinds.SERVICE,), "replaces", "spec.selector"),
-    Rule(
-        _OPENSHIFT, (kinds.SERVICE_ACCOUNT,), "adds", "imagePullSecrets", items=("name", r"-dockercfg-\w+$")
-    ),
-    *(
-        Rule(
-            _OPENSHIFT,
-            _WORKLOADS,
-            "replaces",
-            f"spec.template.spec.{name}[*].image",
-            annotation=_IMAGE_TRIGGER,
-        )
-        for name in ("containers", "initContainers")
-    ),
+    Rule(_OPENSHIFT, (kinds.SERVICE_ACCOUNT,), "adds", "imagePullSecrets", items=_DOCKERCFG_SECRETS),
+    Rule(_OPENSHIFT, _WORKLOADS, "replaces", f"{_POD}.containers[*].image", annotation=_IMAGE_TRIGGER),
+    Rule(_OPENSHIFT, _WORKLOADS, "replaces", f"{_POD}.initContainers[*].image", annotation=_IMAGE_TRIGGER),
     Rule(_AKS, _WEBHOOKS, "adds", *_NAMESPACES, items=("key", r"^control-plane$|^kubernetes\.azure\.com/")),
     Rule(_KNATIVE, _WEBHOOKS, "adds", *_NAMESPACES, items=("key", r"\.knative\.dev/")),
     Rule(_ISTIO, _WEBHOOKS, "replaces", "webhooks[*].failurePolicy"),
     Rule(_CA_INJECTOR, _WEBHOOKS, "replaces", "webhooks[*].clientConfig.caBundle", annotation=_INJECT_CA),
     Rule(_CA_INJECTOR, (kinds.API_SERVICE,), "replaces", "spec.caBundle", annotation=_INJECT_CA),
-    Rule(
-        _CA_INJECTOR,
-        (kinds.CRD,),
-        "replaces",
-        "spec.conversion.webhook.clientConfig.caBundle",
-        annotation=_INJECT_CA,
-    ),
+    Rule(_CA_INJECTOR, (kinds.CRD,), "replaces", _CONVERSION_CA, annotation=_INJECT_CA),
     Rule(_KUEUE, (kinds.JOB,), "replaces", "spec.suspend"),
-    Rule(_KUEUE, (kinds.JOB,), "replaces", "spec.template.spec.nodeSelector"),
-    Rule(_KUEUE, (kinds.JOB,), "replaces", "spec.template.spec.tolerations"),
+    Rule(_KUEUE, (kinds.JOB,), "replaces", f"{_POD}.nodeSelector"),
+    Rule(_KUEUE, (kinds.JOB,), "replaces", f"{_POD}.tolerations"),
     Rule(_RESIZER, (kinds.PV,), "replaces", "spec.capacity.storage"),
 )
 
@@ -126,5 +111,5 @@ SCALERS = (
     Scaler(_FLAGGER, GroupKind("flagger.app", "Canary"), "targetRef"),
     Scaler(_ROLLOUTS, GroupKind("argoproj.io", "Rollout"), "workloadRef"),
 )
-# Once such an object is gone, Git's `replicas` counts again.
+# When an object of such a kind is deleted, `replicas` in Git applies again.
 SCALING_KINDS = kinds.AUTOSCALERS | {scaler.kind for scaler in SCALERS}

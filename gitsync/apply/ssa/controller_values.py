@@ -1,7 +1,7 @@
-"""Carries what controllers have set into the body that is applied, by the rules in `controller_rules`. Pure.
+"""Keeps the values that controllers have set, by the rules in `controller_rules`. No I/O.
 
-The server records one owner for a whole selector or list, and our write makes that gitsync. So an annotation
-says whose values the last write kept, and what Git declared in their place: where Git changes that, Git wins.
+The server records one owner for a whole selector or list, and after our write that is gitsync. So an
+annotation records whose values were kept, and what Git declared there. If Git changes that, Git wins.
 """
 
 from __future__ import annotations
@@ -15,15 +15,23 @@ from typing import Any, NamedTuple
 from gitsync.apply.ssa.adoption import is_by_hand, is_controller
 from gitsync.apply.ssa.controller_rules import RULES, SCALERS, Controller, Rule, Scaler
 from gitsync.apply.ssa.managed_fields import declares, entries_of
+from gitsync.apply.ssa.preserved import REPLICAS
 from gitsync.model import kinds
 from gitsync.model.annotations import SHARED_FIELDS
 from gitsync.model.digests import digest
-from gitsync.model.field_paths import FieldPath, Place, describe, identified, is_paired, parse_path, rewritten
+from gitsync.model.field_paths import (
+    FieldPath,
+    Place,
+    format_place,
+    is_paired,
+    keyed_items,
+    parse_path,
+    rewrite_at,
+)
 from gitsync.model.live import MANAGER
-from gitsync.model.objects import GroupKind, Json, dig, group_kind_of, with_value, without
+from gitsync.model.objects import Json, dig, group_kind_of, with_value, without
 
 _ANNOTATION = ("metadata", "annotations", SHARED_FIELDS)
-_REPLICAS = ("spec", "replicas")
 
 
 class KeptField(NamedTuple):
@@ -37,20 +45,20 @@ class _LastWrite(NamedTuple):
 
 
 def keep_controller_values(body: Json, live: Json, *, is_commit: bool) -> tuple[Json, list[KeptField]]:
-    """The body to apply, and where it now differs from Git. `is_commit` says that Git changed our object."""
+    """Returns the body to apply, and the fields kept. `is_commit` means that Git changed the object."""
     kept: list[KeptField] = []
     for rule in _rules_for(body):
         merge = _FieldMerge(rule, live, is_commit=is_commit)
-        body = rewritten(body, live, _path(rule.field), merge.field)
+        body = rewrite_at(body, live, _path(rule.field), merge.field)
         kept += merge.kept
-    # The annotation changes only with a write that is needed anyway, so it is no drift.
+    # The annotation changes only with a write that is needed anyway, so it does not count as drift.
     if (annotation := dig(live, *_ANNOTATION)) is not None:
         body = with_value(body, _ANNOTATION, annotation)
     return body, list(dict.fromkeys(kept))
 
 
 def with_shared_fields(body: Json, in_git: Json, kept: Collection[KeptField]) -> Json:
-    """`body` with the annotation that the next merge needs, if it needs one."""
+    """Adds the annotation that the next merge needs, if it needs one."""
     controllers = sorted({each.controller for each in kept})
     rules = _rules_for(in_git)
     # Taken before any controller acts, since afterwards nothing else shows what Git declared.
@@ -62,15 +70,15 @@ def with_shared_fields(body: Json, in_git: Json, kept: Collection[KeptField]) ->
 
 
 def scaler_of(body: Json, live: Json) -> Scaler | None:
-    """The controller that has set the live count to another than Git's."""
-    if dig(body, *_REPLICAS) in (None, dig(live, *_REPLICAS)):
+    """The controller that has changed the replica count from the one in Git, if any."""
+    if dig(body, *REPLICAS) in (None, dig(live, *REPLICAS)):
         return None
-    owners = _owners(live, _REPLICAS)
+    owners = _owners(live, REPLICAS)
     return next((each for each in SCALERS if _includes(owners, each.controller)), None)
 
 
 class _FieldMerge:
-    """One rule, for one live object."""
+    """Applies one rule to one live object."""
 
     def __init__(self, rule: Rule, live: Json, *, is_commit: bool) -> None:
         self.kept: list[KeptField] = []
@@ -86,7 +94,7 @@ class _FieldMerge:
         if theirs is None or ours == theirs:
             return ours
         merge_part = self._items if rule.action == "adds" else self._value
-        merged = rewritten(ours, theirs, _path(rule.part), merge_part, place)
+        merged = rewrite_at(ours, theirs, _path(rule.part), merge_part, place)
         if merged == ours:
             return ours
         owners = _owners(self._live, place)
@@ -97,7 +105,7 @@ class _FieldMerge:
                 return ours
         if not self._is_the_controllers(owners, differs_otherwise=merged != theirs):
             return ours
-        self.kept.append(KeptField(rule.controller.name, describe(place)))
+        self.kept.append(KeptField(rule.controller.name, format_place(place)))
         return merged
 
     def _is_the_controllers(self, owners: Collection[str], *, differs_otherwise: bool) -> bool:
@@ -114,7 +122,7 @@ class _FieldMerge:
     def _value(self, ours: Any, theirs: Any, place: Place) -> Any:
         action = self._rule.action
         is_unset = (action == "replaces" and ours is None) or (action == "marks" and theirs is None)
-        if is_unset or not is_paired(place) or self._git_has_changed(describe(place), ours):
+        if is_unset or not is_paired(place) or self._git_has_changed(format_place(place), ours):
             return ours
         return theirs
 
@@ -129,7 +137,7 @@ class _FieldMerge:
             names = [each for each, _ in merged]
             if name in names:
                 position = names.index(name)
-            elif self._was_added(item, f"{describe(place)}[{name}]"):
+            elif self._was_added(item, f"{format_place(place)}[{name}]"):
                 merged.insert(position, (name, item))
         if len(merged) == declared:
             return ours
@@ -147,22 +155,14 @@ class _FieldMerge:
 
 
 def _rules_for(body: Json) -> list[Rule]:
-    annotations = dig(body, "metadata", "annotations") or ()
-    return [
-        rule
-        for rule in _rules_of(group_kind_of(body))
-        if not rule.annotation or any(re.search(rule.annotation, key) for key in annotations)
-    ]
-
-
-@cache
-def _rules_of(kind: GroupKind) -> list[Rule]:
-    return [rule for rule in RULES if kind in rule.kinds]
+    kind, keys = group_kind_of(body), dig(body, "metadata", "annotations") or ()
+    rules = (rule for rule in RULES if kind in rule.kinds)
+    return [rule for rule in rules if not rule.annotation or any(re.search(rule.annotation, k) for k in keys)]
 
 
 @cache
 def _path(text: str) -> FieldPath:
-    """Unlike a path that a user writes, it may be empty or start with a list item."""
+    """Parses a rule's path. Unlike a user's path, it may be empty or start with a list item."""
     return parse_path(f"_{text}" if text[:1] in ("", "[") else f"_.{text}")[1:]
 
 
@@ -177,17 +177,17 @@ def _digests(rule: Rule, in_git: Json) -> dict[str, str]:
     def note(value: Any, _: Any, place: Place) -> Any:
         if rule.action == "adds":
             names = (name for name, item in _named_items(rule, value) if _may_add(rule, item))
-            found.update({_short(f"{describe(place)}[{name}]"): "" for name in names})
+            found.update({_short(f"{format_place(place)}[{name}]"): "" for name in names})
         elif value is not None:
-            found[_short(describe(place))] = _short(value)
+            found[_short(format_place(place))] = _short(value)
         return value
 
-    rewritten(in_git, None, (*_path(rule.field), *_path(rule.part)), note)
+    rewrite_at(in_git, None, (*_path(rule.field), *_path(rule.part)), note)
     return found
 
 
 def _named_items(rule: Rule, items: Any) -> list[tuple[str, Any]]:
-    return [(digest(item) if rule.items else name, item) for name, item in identified(items)]
+    return [(digest(item) if rule.items else name, item) for name, item in keyed_items(items)]
 
 
 def _may_add(rule: Rule, item: Any) -> bool:
@@ -214,7 +214,9 @@ def _covers(owned: Json, place: Place) -> bool:
     step, rest = place[0], place[1:]
     if isinstance(step, str):
         return f"f:{step}" in owned and _covers(owned[f"f:{step}"], rest)
-    return any(key != "." and declares([step.twin], (key,)) and _covers(owned[key], rest) for key in owned)
+    return any(
+        key != "." and declares([step.counterpart], (key,)) and _covers(owned[key], rest) for key in owned
+    )
 
 
 def _includes(managers: Collection[str], controller: Controller) -> bool:

@@ -1,4 +1,4 @@
-"""Reads the server's refusals: which of them a commit itself will lift, and how to explain the rest."""
+"""Explains the API server's errors, and recognises those that the commit itself may fix."""
 
 from __future__ import annotations
 
@@ -14,13 +14,11 @@ from gitsync.model.desired import Desired
 from gitsync.model.objects import GroupKind, Ref
 from gitsync.model.problems import Problem
 
-# A refusal that says this proves nothing while the commit has yet to change an object of one of these kinds.
-_EXCUSES: tuple[tuple[str, Collection[GroupKind]], ...] = (
+# An error that matches the pattern may go away once the commit has written an object of one of the kinds.
+_FIXED_BY_KINDS: tuple[tuple[str, Collection[GroupKind]], ...] = (
     (r"error looking up service account", {kinds.SERVICE_ACCOUNT}),
-    (
-        r"roles\.rbac\.authorization\.k8s\.io \S+ not found|attempting to grant RBAC",
-        kinds.ROLES | kinds.BINDINGS,
-    ),
+    (r"roles\.rbac\.authorization\.k8s\.io \S+ not found", kinds.ROLES | kinds.BINDINGS),
+    (r"attempting to grant RBAC", kinds.ROLES | kinds.BINDINGS),
     (r"(exceeded|failed) quota", {kinds.RESOURCE_QUOTA, kinds.LIMIT_RANGE}),
     (r"(minimum|maximum) \S+ usage per|limit to request ratio", {kinds.LIMIT_RANGE}),
     (r"no PriorityClass with name|RuntimeClass \S+ not found|must support resize", kinds.CLASSES),
@@ -31,13 +29,13 @@ _EXCLUSIVE_FIELDS = ("nodePort", "healthCheckNodePort", "clusterIP", "loadBalanc
 
 def may_be_fixed_by(error: ApiError, changing: Collection[GroupKind]) -> bool:
     return any(
-        re.search(pattern, error.message) and any(kind in changing for kind in lifted_by)
-        for pattern, lifted_by in _EXCUSES
+        re.search(pattern, error.message) and any(kind in changing for kind in fixed_by)
+        for pattern, fixed_by in _FIXED_BY_KINDS
     )
 
 
 def is_inconclusive(error: ApiError, changing: Collection[GroupKind]) -> bool:
-    """Then the write is the check, and the object holds up no other."""
+    """Whether a failed dry run proves nothing. Errors then appear during the apply instead."""
     not_up = webhook_is_down(error.message) or error.status == 503 or (error.transient and error.status < 408)
     return not_up or may_be_fixed_by(error, changing)
 
@@ -55,19 +53,21 @@ def explain(error: ApiError, desired: Desired, cluster: Cluster, leaving: Collec
             " remove it once they are migrated and it is gone from the CRD's status.storedVersions"
         )
     elif error.status == 403 and " cannot " in message:
-        fix = "give gitsync's account that right"
-    elif not error.transient and (rival := _rival(error, desired, cluster, leaving)):
-        message += f"; {rival} has it, and is pruned only after this commit has applied"
-        fix = f"remove {rival} in a commit of its own first, or delete it by hand"
+        fix = "give gitsync's account that permission"
+    elif not error.transient and (holder := _pruned_holder(error, desired, cluster, leaving)):
+        message += f"; {holder} has it, and is pruned only after this commit has applied"
+        fix = f"remove {holder} in a commit of its own first, or delete it by hand"
     problem = desired.problem(message, fix=fix, transient=error.transient)
     return replace(problem, retry_after=error.retry_after)
 
 
-def _rival(error: ApiError, desired: Desired, cluster: Cluster, leaving: Collection[Ref]) -> Ref | None:
-    """The object due for pruning that holds the port, address or host which the error is about."""
-    contested = {value for value in _exclusive_values(desired.body) if value in error.message}
-    for ref in leaving if contested else ():
-        if ref.group_kind == desired.ref.group_kind and contested & set(_exclusive_values(cluster.get(ref))):
+def _pruned_holder(
+    error: ApiError, desired: Desired, cluster: Cluster, leaving: Collection[Ref]
+) -> Ref | None:
+    """Finds the object due for pruning that holds the port, address or host named in the error."""
+    taken = {value for value in _exclusive_values(desired.body) if value in error.message}
+    for ref in leaving if taken else ():
+        if ref.group_kind == desired.ref.group_kind and taken & set(_exclusive_values(cluster.get(ref))):
             return ref
     return None
 

@@ -1,11 +1,11 @@
-"""Changes that an update cannot make: which fields they touch, and whether to delete and create instead."""
+"""Finds changes to immutable fields, and decides whether the object may be deleted and created again."""
 
 from __future__ import annotations
 
 import re
 from typing import Any
 
-from gitsync.apply.ssa.kubectl_compat import dropping_refused_nulls
+from gitsync.apply.ssa.kubectl_compat import retry_without_nulls
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
@@ -13,12 +13,12 @@ from gitsync.model.annotations import REPLACE
 from gitsync.model.desired import Desired
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig
 
-# The server tells these from other invalid values by text alone.
+# Only the text of the error distinguishes these from other invalid values.
 _IMMUTABLE = re.compile(
     r"immutable|may not change once set|cannot change roleRef|updates to .* are forbidden"
     r"|pod updates may not|may not be changed in an update"
 )
-# Kinds whose spec is fixed but for these fields. For some, the server blames `spec` as a whole.
+# In the spec of these kinds, only these fields can change. For some, the error names only `spec`.
 _MUTABLE_IN_SPEC = {
     kinds.STATEFUL_SET: {"replicas", "ordinals", "template", "updateStrategy", "minReadySeconds"}
     | {"revisionHistoryLimit", "persistentVolumeClaimRetentionPolicy"},
@@ -46,7 +46,7 @@ def refused_fields(error: ApiError, ref: Ref, body: Json, live: Json) -> list[st
 
 
 def stops_being_headless(ref: Ref, body: Json, live: Json) -> bool:
-    """The server accepts this change and then ignores it."""
+    """Whether Git removes `clusterIP: None` from a Service. The server would silently ignore that."""
     spec = body.get("spec")
     return (
         ref.group_kind == kinds.SERVICE
@@ -56,7 +56,7 @@ def stops_being_headless(ref: Ref, body: Json, live: Json) -> bool:
 
 
 def why_not_replaced(desired: Desired, live: Json) -> str | None:
-    """The fix to offer, or None where the object may be replaced."""
+    """Returns the fix to suggest if the object must not be replaced, and otherwise None."""
     kind, allowed = desired.ref.group_kind, desired.policy.replace
     if kind in kinds.HOLD_DATA:
         return f"revert the change, or use a new name: a {kind.kind} is never replaced"
@@ -66,7 +66,7 @@ def why_not_replaced(desired: Desired, live: Json) -> str | None:
 
 
 def check_as_new(cluster: Cluster, ref: Ref, body: Json, live: Json) -> Json:
-    """Raises unless the server would create `body` once `live` is gone. Returns the body to write."""
+    """Checks that the server would create `body` once `live` is deleted. Returns the body to write."""
 
     def attempt(body: Json) -> Json:
         try:
@@ -77,7 +77,7 @@ def check_as_new(cluster: Cluster, ref: Ref, body: Json, live: Json) -> Json:
                 raise
         return body
 
-    return dropping_refused_nulls(attempt, body)
+    return retry_without_nulls(attempt, body)
 
 
 def _without_ports_of(live: Json, body: Json) -> Json:
@@ -103,7 +103,7 @@ def _differing_spec_fields(ref: Ref, body: Json, live: Json) -> list[str]:
 
 
 def _within(ours: Any, live: Any) -> bool:
-    """Equal but for what the server has filled in."""
+    """Whether the two are equal, apart from the fields that the server has filled in."""
     if isinstance(ours, dict):
         return all(_within(value, dig(live, key)) for key, value in ours.items())
     if isinstance(ours, list) and isinstance(live, list):

@@ -12,15 +12,15 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from gitsync.apply.ssa.managed_fields import Owned, entries_of, paths_of, with_paths
+from gitsync.apply.ssa.managed_fields import OwnedPath, paths_by, with_paths
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
-from gitsync.model.field_paths import EVERY_ITEM, FieldPath, Place, identified, rewritten
+from gitsync.model.field_paths import EVERY_ITEM, FieldPath, Place, keyed_items, rewrite_at
 from gitsync.model.live import MANAGER
 from gitsync.model.objects import Json, dicts, dig, group_kind_of, with_value
 from gitsync.model.pod_templates import CONTAINER_LISTS, pod_specs
 
-Result = TypeVar("Result")
+T = TypeVar("T")
 
 # Maps of built-in kinds in which the server reads a null as this value, and does not refuse it.
 _NULL_READS_AS = dict.fromkeys(("limits", "requests", "hard"), "0") | dict.fromkeys(
@@ -47,11 +47,11 @@ _DEFAULTS = {"protocol": "TCP", "apiVersion": "v1", "divisor": "0"}
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")  # $$ is an escaped dollar
 
 # Each item of a list with its path, as managedFields spell it.
-_Items = list[tuple[Owned, Json]]
+_Items = list[tuple[OwnedPath, Json]]
 
 
-def dropping_refused_nulls(attempt: Callable[[Json], Result], body: Json) -> Result:
-    """Tries again without the nulls that the server refuses. A nullable field keeps its null."""
+def retry_without_nulls(attempt: Callable[[Json], T], body: Json) -> T:
+    """Calls `attempt`, and again without each null that the server rejects. Nullable fields keep theirs."""
     while True:
         try:
             return attempt(body)
@@ -70,8 +70,10 @@ def without_misread_nulls(body: Json, live: Json | None) -> Json:
 
 def _without_misread(value: Any, live: Any, name: str) -> Any:
     if isinstance(value, list):
-        twins = dict(identified(live))
-        return [_without_misread(item, twins.get(identity), "") for identity, item in identified(value)]
+        counterparts = dict(keyed_items(live))
+        return [
+            _without_misread(item, counterparts.get(identity), "") for identity, item in keyed_items(value)
+        ]
     if not isinstance(value, dict):
         return value
     return {
@@ -82,7 +84,7 @@ def _without_misread(value: Any, live: Any, name: str) -> Any:
 
 
 def _without_refused(value: Any, error: ApiError, path: str) -> Any:
-    """`path` is a pattern, since the server names an item by its position or by its key."""
+    """Drops the nulls that the error names. `path` is a pattern, because items are named in two ways."""
     if isinstance(value, list):
         return [
             _without_refused(item, error, rf"{path}\[({index}|\w+=.*?)\]") for index, item in enumerate(value)
@@ -104,21 +106,23 @@ def _refuses(error: ApiError, path: str) -> bool:
 
 
 def without_needless_repeats(body: Json, live: Json | None) -> Json:
-    """A live list that means the same as Git's stays as it is, since changing it would restart Pods."""
+    """Drops repeats that have no effect. An equivalent live list is kept, so that no Pod restarts."""
 
-    def settled(ours: _Items, theirs: _Items) -> _Items:
+    def needed(ours: _Items, theirs: _Items) -> _Items:
         wanted, running = _effective(ours), _among(theirs, ours)
-        return running if _repeated(running) and _bare(_effective(running)) == _bare(wanted) else wanted
+        return (
+            running if _repeated(running) and _explicit(_effective(running)) == _explicit(wanted) else wanted
+        )
 
     finalizers = dig(body, "metadata", "finalizers")
     if isinstance(finalizers, list):
         once = [name for index, name in enumerate(finalizers) if name not in finalizers[:index]]
         body = with_value(body, ("metadata", "finalizers"), once)
-    return _with_lists(body, live, settled)
+    return _with_lists(body, live, needed)
 
 
-def repeated_paths(body: Json) -> set[Owned]:
-    found: set[Owned] = set()
+def repeated_paths(body: Json) -> set[OwnedPath]:
+    found: set[OwnedPath] = set()
 
     def note(ours: _Items, theirs: _Items) -> _Items:
         found.update(_repeated(ours))
@@ -134,7 +138,7 @@ def entry_holding_repeats(body: Json) -> Json:
 
 
 def without_repeated_keys(body: Json) -> Json:
-    """What an apply can take of `body`."""
+    """The part of `body` that server-side apply accepts."""
 
     def single(ours: _Items, theirs: _Items) -> _Items:
         repeated = _repeated(ours)
@@ -145,9 +149,7 @@ def without_repeated_keys(body: Json) -> Json:
 
 def with_repeats_of(body: Json, applied: Json) -> Json:
     """Gives `applied`, a dry run of `without_repeated_keys(body)`, the repeats of `body` and no others."""
-    held = {
-        p for entry in entries_of(applied) if entry.get("manager") == REPEATS_MANAGER for p in paths_of(entry)
-    }
+    held = paths_by(REPEATS_MANAGER, applied)
     if not (held or repeated_paths(body)):
         return applied
 
@@ -155,7 +157,7 @@ def with_repeats_of(body: Json, applied: Json) -> Json:
         declared, repeated, merged = dict(ours), _repeated(ours), dict(result)
         result = [(path, item) for path, item in result if path in declared or path not in held]
         wanted = [(path, item if path in repeated else merged.get(path, item)) for path, item in ours]
-        if not repeated or _bare(_among(result, ours)) == _bare(wanted):
+        if not repeated or _explicit(_among(result, ours)) == _explicit(wanted):
             return result
         return wanted + [(path, item) for path, item in result if path not in declared]
 
@@ -173,7 +175,7 @@ def _with_lists(body: Json, other: Json | None, change: Callable[[_Items, _Items
         return ours if items == (ours or []) else items
 
     for path in _list_paths(body):
-        body = rewritten(body, other, path, rewrite)
+        body = rewrite_at(body, other, path, rewrite)
     return body
 
 
@@ -187,7 +189,7 @@ def _list_paths(body: Json) -> list[FieldPath]:
     return [(*spec, *path) for spec in specs for path in _IN_POD_SPEC]
 
 
-def _keyed(place: Owned, items: Any) -> _Items:
+def _keyed(place: OwnedPath, items: Any) -> _Items:
     fields = _KEYS[place[-1][2:]]
     return [
         ((*place, _step({field: item.get(field) or _DEFAULTS.get(field, "") for field in fields})), item)
@@ -199,7 +201,7 @@ def _step(key: Json) -> str:
     return "k:" + json.dumps(key, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
 
 
-def _repeated(items: _Items) -> set[Owned]:
+def _repeated(items: _Items) -> set[OwnedPath]:
     return {path for path, count in Counter(path for path, _ in items).items() if count > 1}
 
 
@@ -216,7 +218,7 @@ def _effective(items: _Items) -> _Items:
 def _has_effect(items: _Items, index: int) -> bool:
     path, item = items[index]
     if path[-2] != "f:env":
-        return _bare((path, item)) not in _bare(items[:index])
+        return _explicit((path, item)) not in _explicit(items[:index])
     for later_path, later in items[index + 1 :]:
         if item.get("name") in _REFERENCE.findall(str(later.get("value"))):
             return True
@@ -228,10 +230,12 @@ def _has_effect(items: _Items, index: int) -> bool:
     return True
 
 
-def _bare(value: Any) -> Any:
-    """Without what the server fills in or leaves out."""
+def _explicit(value: Any) -> Any:
+    """The value without the defaults and empty fields that the server adds or drops."""
     if isinstance(value, list | tuple):
-        return [_bare(each) for each in value]
+        return [_explicit(each) for each in value]
     if isinstance(value, dict):
-        return {key: _bare(each) for key, each in value.items() if each not in (None, "", _DEFAULTS.get(key))}
+        return {
+            key: _explicit(each) for key, each in value.items() if each not in (None, "", _DEFAULTS.get(key))
+        }
     return value

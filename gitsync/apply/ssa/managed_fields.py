@@ -1,4 +1,4 @@
-"""The server's record of who owns which field, as sets of paths. Pure."""
+"""Reads and edits managedFields, the server's record of who owns which field. No I/O."""
 
 from __future__ import annotations
 
@@ -7,12 +7,13 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from gitsync.model.live import MANAGER
-from gitsync.model.objects import Json, dicts, dig, with_value
+from gitsync.model.objects import Json, dicts, dig, with_value, without
 
 # Steps keep the server's spelling: "f:name", 'k:{"name":"app"}' or 'v:"value"'.
-Owned = tuple[str, ...]
+OwnedPath = tuple[str, ...]
 # The first apply to an object that has no managedFields gives all its fields to this manager.
 UNKNOWN_MANAGER = "before-first-apply"
+_CHANGED_BY_ANY_WRITE = ("managedFields", "resourceVersion", "generation")
 
 
 def entries_of(live: Json) -> list[Json]:
@@ -23,8 +24,14 @@ def with_entries(body: Json, entries: list[Json]) -> Json:
     return with_value(body, ("metadata", "managedFields"), entries)
 
 
+def comparable(body: Json) -> Json:
+    """The object without its status, and without the metadata that any write changes."""
+    metadata = {key: value for key, value in body["metadata"].items() if key not in _CHANGED_BY_ANY_WRITE}
+    return {**without(body, "status"), "metadata": metadata}
+
+
 def identity_of(entry: Json) -> tuple[Any, ...]:
-    """The same for the entries that one manager has in several API versions."""
+    """A key that is equal for the entries that one manager has in several API versions."""
     return tuple(entry.get(key) for key in ("manager", "operation", "subresource"))
 
 
@@ -34,15 +41,19 @@ def is_ours(entry: Json) -> bool:
     )
 
 
-def our_paths(live: Json) -> set[Owned]:
-    return {path for entry in entries_of(live) if is_ours(entry) for path in paths_of(entry)}
+def our_paths(live: Json) -> set[OwnedPath]:
+    return paths_of(*filter(is_ours, entries_of(live)))
 
 
-def paths_of(entry: Json) -> set[Owned]:
-    return set(_walk(entry.get("fieldsV1") or {}, ()))
+def paths_of(*entries: Json) -> set[OwnedPath]:
+    return {path for entry in entries for path in _walk(entry.get("fieldsV1") or {}, ())}
 
 
-def with_paths(entry: Json, paths: Iterable[Owned]) -> Json:
+def paths_by(manager: str, live: Json) -> set[OwnedPath]:
+    return paths_of(*(entry for entry in entries_of(live) if entry.get("manager") == manager))
+
+
+def with_paths(entry: Json, paths: Iterable[OwnedPath]) -> Json:
     tree: Json = {}
     # Longer paths first, so that a parent is marked only where it has children.
     for path in sorted(paths, key=len, reverse=True):
@@ -54,7 +65,7 @@ def with_paths(entry: Json, paths: Iterable[Owned]) -> Json:
     return {**entry, "fieldsType": "FieldsV1", "fieldsV1": tree}
 
 
-def declares(body: Any, path: Owned) -> bool:
+def declares(body: Any, path: OwnedPath) -> bool:
     if not path:
         return True
     kind, text = path[0][0], path[0][2:]
@@ -72,15 +83,13 @@ def declares(body: Any, path: Owned) -> bool:
     return any(declares(item, path[1:]) for item in matches if not wanted.keys().isdisjoint(item))
 
 
-def without_paths(body: Json, paths: set[Owned], *, unless_held_by: Iterable[Json]) -> Json:
-    """`body` as the server leaves it when the owner of these paths gives them up."""
-    held = {
-        path[:end] for entry in unless_held_by for path in paths_of(entry) for end in range(len(path) + 1)
-    }
+def without_paths(body: Json, paths: set[OwnedPath], *, unless_held_by: Iterable[Json]) -> Json:
+    """Returns `body` as the server leaves it when the owner of these paths gives them up."""
+    held = {path[:end] for path in paths_of(*unless_held_by) for end in range(len(path) + 1)}
     return dict(_without(body, paths - held))
 
 
-def readable(path: Owned) -> str:
+def readable(path: OwnedPath) -> str:
     text = ""
     for step in path:
         if step[0] == "f":
@@ -90,7 +99,7 @@ def readable(path: Owned) -> str:
     return text.removeprefix(".")
 
 
-def _without(value: Any, paths: Collection[Owned]) -> Any:
+def _without(value: Any, paths: Collection[OwnedPath]) -> Any:
     if not paths:
         return value
     if isinstance(value, dict):
@@ -102,7 +111,7 @@ def _without(value: Any, paths: Collection[Owned]) -> Any:
     return value
 
 
-def _walk(tree: Json, prefix: Owned) -> Iterator[Owned]:
+def _walk(tree: Json, prefix: OwnedPath) -> Iterator[OwnedPath]:
     for step, children in tree.items():
         if step == ".":
             yield prefix

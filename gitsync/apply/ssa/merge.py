@@ -1,4 +1,4 @@
-"""Merges one desired object into the cluster: first on paper, with the server's help, then for real."""
+"""Applies one object: `prepare` checks the write with a dry run, and `perform` makes it."""
 
 from __future__ import annotations
 
@@ -7,25 +7,13 @@ from functools import cache
 from typing import Literal, NamedTuple
 
 from gitsync.apply.jobs import dry_run_update
-from gitsync.apply.ssa import immutable, kubectl_compat
+from gitsync.apply.ssa import controller_values, immutable, kubectl_compat, preserved
 from gitsync.apply.ssa.adoption import Takeover, take_over
-from gitsync.apply.ssa.controller_values import (
-    KeptField,
-    keep_controller_values,
-    scaler_of,
-    with_shared_fields,
-)
+from gitsync.apply.ssa.controller_values import KeptField
 from gitsync.apply.ssa.drift import Drift, describe_extras, find_drift, is_same_but_for_status
 from gitsync.apply.ssa.dry_run import DryRun, as_sent, create, dry_run, patch_between, strategy_patch
 from gitsync.apply.ssa.managed_fields import entries_of, with_entries
-from gitsync.apply.ssa.preserved import (
-    ScaleKey,
-    autoscaler_target,
-    keep_irreversible_values,
-    keep_live_values,
-    scale_key,
-    with_current_config,
-)
+from gitsync.apply.ssa.preserved import ScaleKey, autoscaler_target, scale_key
 from gitsync.apply.steps import PAUSED_NOTE, Step
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.deletion import Deleter
@@ -39,12 +27,12 @@ from gitsync.model.record import Entry
 from gitsync.model.report import SYNCED, Note
 
 _SECONDS_FOR_DELETION = 10
-_LOOKS_AT_A_BUSY_OBJECT = 4
+_ATTEMPTS_ON_A_BUSY_OBJECT = 4
 _BUSY = Note("Unknown", "others are changing it too fast for it to be compared with Git", revisit=True)
 
 
 class Evidence(NamedTuple):
-    """What a write to an existing object was decided on."""
+    """The live object and the dry run that an update is based on."""
 
     live: Json
     result: Json | None = None  # of the dry run, where the server could give one
@@ -66,17 +54,8 @@ class Write:
     kept: tuple[KeptField, ...] = ()  # where the body holds a controller's values
 
 
-class _Wanted(NamedTuple):
-    """Git's object, with the live values that stay."""
-
-    body: Json
-    guarded: bool
-    kept: list[KeptField]
-    remarks: list[str]  # how it differs from Git
-
-
 class Merger:
-    """Lasts for one sync."""
+    """Prepares and performs the writes of one sync."""
 
     def __init__(self, cluster: Cluster, owner: str, deleter: Deleter) -> None:
         self._cluster = cluster
@@ -85,25 +64,23 @@ class Merger:
         self._targets_of = cache(self._list_targets)
 
     def prepare(self, step: Step, *, look_again: bool = False) -> Write:
-        """Writes nothing. Raises what the server or a rule refuses."""
+        """Decides what to write, without writing. Raises if the server or a rule rejects it."""
         desired = step.desired
-        for looks_left in reversed(range(_LOOKS_AT_A_BUSY_OBJECT)):
+        for attempts_left in reversed(range(_ATTEMPTS_ON_A_BUSY_OBJECT)):
             exists = step.live or step.unknown or look_again
             live = self._cluster.get(step.ref, version_of(desired.body)) if exists else None
             if live is None:
-                body = (
-                    desired.body
-                    if desired.copy_of
-                    else dry_run(self._cluster, step.ref, desired.body, None).body
-                )
+                body = desired.body
+                if not desired.copy_of:
+                    body = dry_run(self._cluster, step.ref, body, None).body
                 return Write("created", body, drift=None if step.changed_in_git else Drift())
-            if write := self._prepare_update(step, live, last_look=not looks_left):
+            if write := self._prepare_update(step, live, is_last_attempt=not attempts_left):
                 return write
-        raise AssertionError("the last look decides")
+        raise AssertionError("the last attempt always returns a write")
 
     def perform(self, step: Step, write: Write) -> Live:
         ref, live = step.ref, write.live
-        body = with_shared_fields(write.body, step.desired.body, write.kept)
+        body = controller_values.with_shared_fields(write.body, step.desired.body, write.kept)
         if live and write.verb == "replaced":
             self._deleter.delete(ref, live)
             self._wait_until_gone(step, live.uid)
@@ -111,9 +88,8 @@ class Merger:
             version = live.resource_version
             for patch in write.patches:
                 guarded = with_value(patch, ("metadata", "resourceVersion"), version)
-                version = self._cluster.merge_patch(ref, guarded, version_of(body))["metadata"][
-                    "resourceVersion"
-                ]
+                patched = self._cluster.merge_patch(ref, guarded, version_of(body))
+                version = patched["metadata"]["resourceVersion"]
             body = with_value(body, ("metadata", "uid"), live.uid)
             if write.guarded:
                 body = with_value(body, ("metadata", "resourceVersion"), version)
@@ -123,10 +99,10 @@ class Merger:
             reply = self._cluster.apply(ref, kubectl_compat.without_repeated_keys(body), metadata_only=True)
         else:
             reply = create(self._cluster, ref, body, metadata_only=True)
-        return _unmatched_if_noted(self._cluster.live(ref, reply), write.note)
+        return _with_note_shown(self._cluster.live(ref, reply), write.note)
 
-    def _prepare_update(self, step: Step, live: Json, *, last_look: bool) -> Write | None:
-        """None where the object changed under us, so that a difference would prove nothing."""
+    def _prepare_update(self, step: Step, live: Json, *, is_last_attempt: bool) -> Write | None:
+        """Prepares an update. Returns None if someone changed the object during the check."""
         desired, ref = step.desired, step.ref
         now = self._cluster.live(ref, live)
         if now.policy.paused or desired.policy.mode == "create-only":
@@ -134,11 +110,12 @@ class Merger:
         if now.deleting_since or now.owner not in ("", self._owner, step.live and step.live.owner):
             raise Failure(desired.problem("someone else has just deleted or claimed it", transient=True))
         adopting = now.owner != self._owner and not (step.entry and step.entry.uid == now.uid)
-        body, guarded, kept, remarks = self._wanted(step, live, adopting=adopting)
+        write = self._with_live_values(step, live, adopting=adopting)
+        body = write.body
         if immutable.stops_being_headless(ref, body, live):
             return self._prepare_replacement(step, live, ["spec.clusterIP"])
         try:
-            trial = dry_run_update(self._cluster, desired, step.entry, body, live)
+            checked = dry_run_update(self._cluster, desired, step.entry, body, live)
         except ApiError as error:
             if fields := immutable.refused_fields(error, ref, body, live):
                 return self._prepare_replacement(step, live, fields)
@@ -146,89 +123,81 @@ class Merger:
             takeover = take_over(live, body, adopting=adopting, restarts=True)
             if error.status != 422 or not takeover.removes:
                 raise
-            # What others left can make a valid manifest merge into an invalid object, and it is about to go.
+            # Fields of other managers can make the merged object invalid. The takeover removes them.
             body, result = immutable.check_as_new(self._cluster, ref, body, live), live
             completed = kubectl_compat.with_repeats_of(body, live)
-            trial = DryRun(body, completed, needs_patch=completed != live)
+            checked = DryRun(body, completed, needs_patch=completed != live)
         else:
-            body, result = trial.body, trial.result
-            if not self._is_steady(step, live, result):
-                if not last_look:
+            body, result = checked.body, checked.result
+            if not self._is_unchanged(step, live, result):
+                if not is_last_attempt:
                     return None
                 if not step.changed_in_git:
                     return Write(None, body, note=_BUSY)
             if self._deleter.access.is_narrowed_by(ref, live, result):
                 fix = "make that change by hand first, since gitsync could never undo it"
                 raise Failure(desired.problem("it would take access away from gitsync itself", fix=fix))
-            owned = with_entries(live, trial.entries) if trial.entries else live
-            takeover = take_over(
-                owned, body, adopting=adopting, restarts=templates(result) != templates(live)
-            )
-        patches = _patches_before_apply(live, trial, takeover)
+            owned = with_entries(live, checked.entries) if checked.entries else live
+            restarts = templates(result) != templates(live)
+            takeover = take_over(owned, body, adopting=adopting, restarts=restarts)
+        patches = _patches_before_apply(live, checked, takeover)
         drift = None if step.changed_in_git else find_drift(live, result, takeover.removes)
         if strategy := strategy_patch(ref, body, live):
             patches.append(strategy)
-            drift = (
-                None
-                if step.changed_in_git
-                else drift or Drift(tuple(f"spec.{key}" for key in strategy["spec"]))
-            )
-        remarks += describe_extras(with_entries(result, takeover.managed_fields or entries_of(result)), body)
-        note = Note("Synced", "; ".join(remarks) or None)
+            if not (drift or step.changed_in_git):
+                drift = Drift(tuple(f"spec.{key}" for key in strategy["spec"]))
+        extras = describe_extras(with_entries(result, takeover.managed_fields or entries_of(result)), body)
+        note = Note("Synced", "; ".join(filter(None, (write.note.message, *extras))) or None)
         evidence = Evidence(live, None if result is live else result, takeover)
         verb: Literal["updated"] | None = "updated" if step.changed_in_git or drift else None
-        now = _unmatched_if_noted(now, note)
-        return Write(verb, body, now, tuple(patches), guarded, drift, note, evidence, tuple(kept))
+        now = _with_note_shown(now, note)
+        return Write(verb, body, now, tuple(patches), write.guarded, drift, note, evidence, write.kept)
 
-    def _wanted(self, step: Step, live: Json, *, adopting: bool) -> _Wanted:
+    def _with_live_values(self, step: Step, live: Json, *, adopting: bool) -> Write:
+        """The unchecked update: Git's object with the live values that stay, and a note about them."""
         desired, ref = step.desired, step.ref
-        body, guarded = keep_live_values(desired, live, lambda: self._is_autoscaled(ref))
-        body = with_current_config(self._cluster, desired, step.entry, body, live)
+        body, guarded = preserved.keep_live_values(desired, live, lambda: self._is_autoscaled(ref))
+        body = preserved.with_current_config(self._cluster, desired, step.entry, body, live)
         is_commit = step.changed_in_git and not adopting
-        body, kept = keep_controller_values(body, live, is_commit=is_commit)
-        sized, remarks = keep_irreversible_values(
+        body, kept = controller_values.keep_controller_values(body, live, is_commit=is_commit)
+        sized, remarks = preserved.keep_irreversible_values(
             body, live, is_commit=is_commit, may_replace=bool(desired.policy.replace)
         )
         guarded = guarded or bool(kept) or sized != body
         body, fields = sized, list(kept)
-        if scaler := scaler_of(body, live):
+        if scaler := controller_values.scaler_of(body, live):
             targets = self._targets_of(scaler.kind, ref.namespace, scaler.reference)
             if targets is None or scale_key(ref) in targets:
                 body, guarded = without(body, "spec", "replicas"), True
                 fields.append(KeptField(scaler.controller.name, "spec.replicas"))
         remarks += [f"it differs from Git in {field}, which {name} sets" for name, field in fields]
-        return _Wanted(body, guarded, kept, remarks)
+        note = Note("Synced", "; ".join(remarks))
+        return Write("updated", body, guarded=guarded, note=note, kept=tuple(kept))
 
-    def _is_steady(self, step: Step, live: Json, result: Json) -> bool:
-        """Nothing but its status has changed between our read and the dry run."""
+    def _is_unchanged(self, step: Step, live: Json, result: Json) -> bool:
+        """Whether nothing except its status has changed between our read and the dry run."""
         if result["metadata"]["resourceVersion"] == live["metadata"]["resourceVersion"]:
             return True
         later = self._cluster.get(step.ref, version_of(step.desired.body))
         return later is not None and is_same_but_for_status(live, later)
 
     def _prepare_replacement(self, step: Step, live: Json, fields: list[str]) -> Write:
-        desired, ref = step.desired, step.ref
+        desired, ref, now = step.desired, step.ref, self._cluster.live(step.ref, live)
         fix = immutable.why_not_replaced(desired, live)
-        if not fix and (cause := self._deleter.why_not_replaced(ref, self._cluster.live(ref, live))):
+        if not fix and (cause := self._deleter.why_not_replaced(ref, now)):
             fix = f"use a new name, or delete it by hand with --cascade=orphan: {cause}"
         if fix:
             raise Failure(desired.problem(f"{', '.join(fields)} cannot be changed: it is immutable", fix=fix))
         body = immutable.check_as_new(self._cluster, ref, as_sent(ref, desired.body, None), live)
         drift = None if step.changed_in_git else Drift(tuple(fields))
-        return Write(
-            "replaced",
-            body,
-            self._cluster.live(ref, live),
-            drift=drift,
-            evidence=Evidence(live),
-        )
+        return Write("replaced", body, now, drift=drift, evidence=Evidence(live))
 
     def _is_autoscaled(self, ref: Ref) -> bool:
         found = (self._targets_of(kind, ref.namespace, "scaleTargetRef") for kind in kinds.AUTOSCALERS)
         return any(scale_key(ref) in (targets or ()) for targets in found)
 
     def _list_targets(self, kind: GroupKind, namespace: str, reference: str) -> set[ScaleKey] | None:
-        """The workloads that objects of this kind name. None where we may not list them."""
+        """Lists the workloads that objects of this kind refer to. Returns None if that is forbidden."""
         try:
             found = list(self._cluster.items(kind, namespace)) if self._cluster.catalog().find(kind) else []
         except ApiError as error:
@@ -247,7 +216,7 @@ class Merger:
         raise Failure(step.desired.problem(f"the object that it replaces is {state}", transient=True))
 
     def _wait_for_old_pods(self, step: Step, job_uid: str) -> None:
-        """Two runs of a migration must not overlap."""
+        """Waits until the old Job's Pods are gone, so that two runs of a migration never overlap."""
         if not job_uid:
             return
         for _ in self._cluster.interrupt.attempts(_SECONDS_FOR_DELETION):
@@ -257,15 +226,15 @@ class Merger:
         raise Failure(step.desired.problem(f"waiting for the old Job's Pod {pods[0]} to end", transient=True))
 
 
-def _patches_before_apply(live: Json, trial: DryRun, takeover: Takeover) -> list[Json]:
+def _patches_before_apply(live: Json, checked: DryRun, takeover: Takeover) -> list[Json]:
     # The patch makes the whole change, so that a workload restarts once.
-    patches = [patch_between(live, takeover.strip(trial.result))] if trial.needs_patch else []
-    entries = takeover.managed_fields or trial.entries
+    patches = [patch_between(live, takeover.strip(checked.result))] if checked.needs_patch else []
+    entries = takeover.managed_fields or checked.entries
     return [*patches, with_entries({}, entries)] if entries else patches
 
 
-def _unmatched_if_noted(live: Live, note: Note) -> Live:
-    """An object whose fingerprint matches reads as plainly Synced. One that differs from Git must not."""
+def _with_note_shown(live: Live, note: Note) -> Live:
+    """Changes the fingerprint if there is a note. A matching object would show as Synced without it."""
     return replace(live, fingerprint=f"{live.fingerprint}~") if note.message else live
 
 

@@ -1,9 +1,8 @@
-"""Merge rules that need only the manifest: what is never sent, and what is sent in another form."""
+"""Removes the parts of a manifest that are never sent, and rewrites others into one standard form."""
 
 from __future__ import annotations
 
 import base64
-import binascii
 from collections.abc import Callable, Iterator
 
 from gitsync.model import kinds
@@ -33,7 +32,7 @@ _CONFIG_FIELDS = ("data", "stringData", "binaryData")
 
 
 def normalise(body: Json) -> Json:
-    """Expects a body with no `config_mistakes`."""
+    """Applies the rules in _RULES. The body must have no `config_mistakes`."""
     kind = group_kind_of(body)
     for applies, rule in _RULES:
         if applies(kind):
@@ -42,12 +41,12 @@ def normalise(body: Json) -> Json:
 
 
 def config_mistakes(body: Json) -> Iterator[tuple[str, str]]:
-    """Found here because the server's own errors would quote the values."""
+    """Validates a ConfigMap's or Secret's data here, because the server's errors would quote the values."""
     kind = group_kind_of(body)
     for field in _CONFIG_FIELDS if kind in kinds.CONFIG else ():
         values = body.get(field)
         if not isinstance(values, dict | None):
-            yield f"{field} must be a map", "write one `key: value` a line under it"
+            yield f"{field} must be a map", "write `key: value` lines under it"
             continue
         for key, value in (values or {}).items():
             if not isinstance(value, str | None):
@@ -63,25 +62,18 @@ def _drop_status_and_empty_sections(body: Json) -> Json:
 
 def _drop_server_set_and_empty_metadata(body: Json) -> Json:
     annotations = body["metadata"].get("annotations") or {}
-    metadata = {
-        **body["metadata"],
-        "annotations": {k: v for k, v in annotations.items() if k not in _CONTROLLER_SET},
-    }
-    return {
-        **body,
-        "metadata": {key: value for key, value in metadata.items() if value and key not in _SERVER_SET},
-    }
+    kept = {key: value for key, value in annotations.items() if key not in _CONTROLLER_SET}
+    fields = {**body["metadata"], "annotations": kept}.items()
+    return {**body, "metadata": {key: value for key, value in fields if value and key not in _SERVER_SET}}
 
 
 def _drop_ca_placeholders(body: Json) -> Json:
     def drop(holder: Json, *path: str) -> Json:
-        return without(holder, *path) if dig(holder, *path) in _CA_PLACEHOLDERS else holder
+        is_placeholder = isinstance(holder, dict) and dig(holder, *path) in _CA_PLACEHOLDERS
+        return without(holder, *path) if is_placeholder else holder
 
     if isinstance(webhooks := body.get("webhooks"), list):
-        dropped = [
-            drop(hook, "clientConfig", "caBundle") if isinstance(hook, dict) else hook for hook in webhooks
-        ]
-        return {**body, "webhooks": dropped}
+        return {**body, "webhooks": [drop(hook, "clientConfig", "caBundle") for hook in webhooks]}
     return drop(drop(body, "spec", "caBundle"), "spec", "conversion", "webhook", "clientConfig", "caBundle")
 
 
@@ -89,7 +81,7 @@ def _drop_aggregated_rules(body: Json) -> Json:
     return without(body, "rules") if body.get("aggregationRule") else body
 
 
-def _spell_config_values_one_way(body: Json) -> Json:
+def _normalise_data_values(body: Json) -> Json:
     encoded_field = _encoded_field(group_kind_of(body))
     for field in _CONFIG_FIELDS:
         if values := body.get(field):
@@ -114,7 +106,7 @@ def _encoded_field(kind: GroupKind) -> str:
 def _canonical_base64(text: str) -> str | None:
     try:
         raw = base64.b64decode(text.replace("\n", "").replace("\r", ""), validate=True)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return None
     return base64.b64encode(raw).decode()
 
@@ -124,6 +116,6 @@ _RULES: tuple[tuple[Callable[[GroupKind], bool], Callable[[Json], Json]], ...] =
     (lambda kind: True, _drop_server_set_and_empty_metadata),
     (lambda kind: kind in kinds.ADMISSION or kind in (kinds.CRD, kinds.API_SERVICE), _drop_ca_placeholders),
     (lambda kind: kind == kinds.CLUSTER_ROLE, _drop_aggregated_rules),
-    (lambda kind: kind in kinds.CONFIG, _spell_config_values_one_way),
+    (lambda kind: kind in kinds.CONFIG, _normalise_data_values),
     (lambda kind: kind == kinds.SECRET, _send_string_data_as_data),
 )

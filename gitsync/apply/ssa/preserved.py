@@ -10,33 +10,26 @@ from typing import Any
 from gitsync.apply.hashing.names import kustomize_stem, stem_of
 from gitsync.apply.ssa.managed_fields import our_paths
 from gitsync.cluster.client import Cluster
-from gitsync.model import kinds
+from gitsync.model import field_paths, kinds
 from gitsync.model.annotations import APP_LABEL, COPY_OF, LAST_APPLIED, ORIGIN, OWNER
 from gitsync.model.desired import Desired
 from gitsync.model.digests import content_part
-from gitsync.model.field_paths import (
-    EVERY_ITEM,
-    FieldPath,
-    Item,
-    Place,
-    describe,
-    parse_path,
-    picks,
-    rewritten,
-    with_live_value,
-)
+from gitsync.model.field_paths import EVERY_ITEM, FieldPath, Item, Place, parse_path, picks, with_live_value
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig, group_kind_of, with_value, without
 from gitsync.model.pod_templates import CONTAINER_LISTS, mounted_config, pod_specs, with_config_names
 from gitsync.model.record import Entry
 
 ScaleKey = tuple[str, str, str]
-_REPLICAS = ("spec", "replicas")
+REPLICAS = ("spec", "replicas")
+# Where gitsync marks the objects that it applies.
+OWNERSHIP_PATHS = (("metadata", "labels", APP_LABEL), ("metadata", "annotations", OWNER))
+ORIGIN_PATH = ("metadata", "annotations", ORIGIN)
 
 _SIZES = {
     kinds.PVC: parse_path("spec.resources.requests.storage"),
     kinds.STATEFUL_SET: parse_path("spec.volumeClaimTemplates[*].spec.resources.requests.storage"),
 }
-# The cluster assigns these fields of a spec once. Each has the values with which Git leaves it open.
+# The cluster assigns these fields of a spec once. With the listed values, Git leaves that to the cluster.
 _ASSIGNED_ONCE: dict[GroupKind, dict[str, tuple[str | None, ...]]] = {
     kinds.PVC: {"volumeName": ("", None), "storageClassName": (None,)},
     kinds.POD: {"nodeName": ("", None)},
@@ -60,35 +53,35 @@ def autoscaler_target(autoscaler: Json, namespace: str, reference: str = "scaleT
 
 
 def keep_live_values(desired: Desired, live: Json, has_autoscaler: Callable[[], bool]) -> tuple[Json, bool]:
-    """The body to apply, and whether it holds values that are right only for this version of `live`."""
+    """Returns the body with the live values that stay, and whether it fits only this version of `live`."""
     body = keep_random_values(desired.body, live, desired.random_fields)
     paths: list[FieldPath] = [parse_path(path) for path in desired.policy.ignore_fields]
     if desired.policy.keep_resources:
         for spec_path, _ in pod_specs(body):
             prefix = tuple(step if isinstance(step, str) else Item("", str(step)) for step in spec_path)
             paths += [(*prefix, containers, EVERY_ITEM, "resources") for containers in CONTAINER_LISTS]
-    if _live_count_holds(desired, live, has_autoscaler):
+    if _keeps_live_replicas(desired, live, has_autoscaler):
         # The server resets a field that its only owner leaves out, and leaves others' fields alone.
         if ("f:spec", "f:replicas") in our_paths(live):
-            paths.append(_REPLICAS)
+            paths.append(REPLICAS)
         else:
-            body = without(body, *_REPLICAS)
+            body = without(body, *REPLICAS)
     for path in paths:
         body = with_live_value(body, live, path)
     if any(path[0] == "metadata" for path in paths):
-        body = _with_marks_of(desired.body, body)
+        body = with_marks_of(desired.body, body)
     return body, bool(paths or desired.random_fields)
 
 
-def _with_marks_of(ours: Json, body: Json) -> Json:
-    """Without them the object would be neither watched nor pruned."""
-    for field, key in (("labels", APP_LABEL), ("annotations", OWNER), ("annotations", ORIGIN)):
-        body = with_value(body, ("metadata", field, key), ours["metadata"][field][key])
+def with_marks_of(ours: Json, body: Json) -> Json:
+    """Copies gitsync's label and annotations to `body`. Without them, it is not watched or pruned."""
+    for path in (*OWNERSHIP_PATHS, ORIGIN_PATH):
+        body = with_value(body, path, dig(ours, *path))
     return without(body, "metadata", "annotations", LAST_APPLIED)
 
 
-def _live_count_holds(desired: Desired, live: Json, has_autoscaler: Callable[[], bool]) -> bool:
-    in_git, in_cluster = dig(desired.body, *_REPLICAS), dig(live, *_REPLICAS)
+def _keeps_live_replicas(desired: Desired, live: Json, has_autoscaler: Callable[[], bool]) -> bool:
+    in_git, in_cluster = dig(desired.body, *REPLICAS), dig(live, *REPLICAS)
     if in_cluster is None:
         return False
     if in_git is None:
@@ -100,10 +93,10 @@ def _live_count_holds(desired: Desired, live: Json, has_autoscaler: Callable[[],
 def with_current_config(
     cluster: Cluster, desired: Desired, entry: Entry | None, body: Json, live: Json
 ) -> Json:
-    """`body` holds the live values of the ignored fields.
+    """Points the ConfigMap and Secret references in ignored fields at the current hashed copies.
 
-    A reference changes only with Git, and only to a name that the workload does not mount yet. So what
-    someone else has put in such a field never causes a restart.
+    `body` already has the live values of those fields. A reference changes only when Git does, and only to a
+    name that the workload does not mount yet, so a value that someone else set never causes a restart.
     """
     if not (desired.policy.ignore_fields and desired.needs):
         return body
@@ -119,7 +112,7 @@ def with_current_config(
 
 
 def _current_name(cluster: Cluster, desired: Desired, used: Ref) -> str | None:
-    """The name under which the workload should now mount the config that `used` is, or is a copy of."""
+    """The name that the workload should now mount in place of `used`, if there is one."""
     copies = dict(desired.copies)
     if used in copies:
         return copies[used]
@@ -141,11 +134,7 @@ def differing_paths(first: Any, second: Any, path: FieldPath = ()) -> Iterator[F
     if isinstance(first, dict) and isinstance(second, dict):
         for key in first:
             yield from differing_paths(first[key], second.get(key), (*path, key))
-    elif (
-        isinstance(first, list)
-        and isinstance(second, list)
-        and len(dicts(first)) == len(first) == len(second)
-    ):
+    elif isinstance(second, list) and dicts(first) == first and len(first) == len(second):
         for index, (one, other) in enumerate(zip(first, second, strict=True)):
             named = "name" in one and one["name"] == dig(other, "name")
             item = Item("name", str(one["name"])) if named else Item("", str(index))
@@ -154,10 +143,10 @@ def differing_paths(first: Any, second: Any, path: FieldPath = ()) -> Iterator[F
         yield path
 
 
-def keep_random_values(body: Json, settled: Json, paths: Iterable[FieldPath]) -> Json:
-    """A field that `settled` lacks is new, and takes the rendered value."""
+def keep_random_values(body: Json, live: Json, paths: Iterable[FieldPath]) -> Json:
+    """Keeps the live value of fields that differ between renders, such as a generated password."""
     for path in paths:
-        body = with_live_value(body, settled, path, unless_absent=True)
+        body = with_live_value(body, live, path, unless_absent=True)
     return body
 
 
@@ -170,21 +159,17 @@ def without_random_values(body: Json, paths: Iterable[FieldPath]) -> Json:
 def _blanked(value: Any, path: FieldPath) -> Any:
     if not path:
         return None
-    if isinstance(step := path[0], Item):
-        return [
-            _blanked(item, path[1:]) if picks(step, item, index) else item for index, item in enumerate(value)
-        ]
-    return (
-        {**value, step: _blanked(value[step], path[1:])}
-        if isinstance(value, dict) and step in value
-        else value
-    )
+    step, rest = path[0], path[1:]
+    if isinstance(step, Item):
+        return [_blanked(item, rest) if picks(step, item, at) else item for at, item in enumerate(value)]
+    has_field = isinstance(value, dict) and step in value
+    return {**value, step: _blanked(value[step], rest)} if has_field else value
 
 
 def keep_irreversible_values(
     body: Json, live: Json, *, is_commit: bool, may_replace: bool
 ) -> tuple[Json, list[str]]:
-    """The body to apply, and a sentence for each value in it that is not Git's."""
+    """Keeps values that the server will not set back. Returns the body, and notes on how it differs."""
     kind, remarks = group_kind_of(body), []
     capacity = quantity(dig(live, "status", "capacity", "storage"))
 
@@ -195,11 +180,12 @@ def keep_irreversible_values(
         # A commit may lower an expansion that has not happened yet, which is how a failed one is retried.
         if is_commit and capacity is not None and wanted > capacity:
             return ours
-        remarks.append(f"{describe(place)} is {theirs}, not {ours} as in Git, and it cannot shrink")
+        field = field_paths.format_place(place)
+        remarks.append(f"{field} is {theirs}, not {ours} as in Git, and it cannot shrink")
         return theirs
 
     if kind in _SIZES and (kind in kinds.HOLD_DATA or not may_replace):
-        body = rewritten(body, live, _SIZES[kind], larger)
+        body = field_paths.rewrite_at(body, live, _SIZES[kind], larger)
     for field, open_values in _ASSIGNED_ONCE.get(kind, {}).items():
         spec, assigned = body.get("spec"), dig(live, "spec", field)
         if assigned and isinstance(spec, dict) and field in spec and spec[field] in open_values:
@@ -226,6 +212,6 @@ def _versions_stored_later(crd: Json, live: Json) -> list[Json]:
 
 
 def quantity(value: Any) -> Decimal | None:
-    """The number that a size such as `5Gi` stands for, or None where it is no size."""
+    """Parses a size such as `5Gi`. Returns None for anything else."""
     match = _QUANTITY.fullmatch(str(value))
     return Decimal(match["number"]) * _UNITS.get(match["unit"], 1) if match else None

@@ -23,7 +23,7 @@ from gitsync.runtime.cancellation import backoff
 
 _SECONDS_BETWEEN_READS = 60.0
 _SECONDS_TO_RENEW_EARLY = 60.0
-_SHORTEST_USE = 1.0  # even of one that has expired by our clock, which may be wrong
+_SHORTEST_USE = 1.0  # even if the credential has expired by our clock, which may be wrong
 _FIRST_RETRY, _LONGEST_RETRY = 0.25, 10.0
 _LONGEST_FETCH = TIMEOUT_ON_A_TERMINAL + 5  # a plugin ends sooner; a file system or a provider may not
 _SLOW = Problem("the kubeconfig's credential has not arrived yet", "try kubectl to see why", transient=True)
@@ -35,14 +35,14 @@ CredentialSource = Callable[[], Credential]
 
 
 def renewal_delay(credential: Credential) -> float:
-    """The seconds after which to fetch the next one."""
+    """The seconds after which to fetch a new credential."""
     if credential.may_change:
         return _SECONDS_BETWEEN_READS
     return max(_SHORTEST_USE, credential.lifetime / 2, credential.lifetime - _SECONDS_TO_RENEW_EARLY)
 
 
 class CredentialCache:
-    """Renews in the background, so a slow or failing source harms nothing until the credential expires."""
+    """Holds the credential for all threads, and renews it in the background, one fetch at a time."""
 
     def __init__(self, source: CredentialSource, server: str) -> None:
         self._source = source
@@ -56,7 +56,7 @@ class CredentialCache:
         self._problem = _SLOW
 
     def get(self, timeout: float | None = None) -> Credential:
-        """Raises NoCredential where there is no valid one, so that no request goes out anonymously."""
+        """Returns a valid credential, or raises NoCredential so that no request is sent anonymously."""
         with self._changed:
             if time.time() >= self._renew_at and time.monotonic() >= self._next_attempt_at:
                 self._next_attempt_at = time.monotonic() + _LONGEST_FETCH
@@ -84,7 +84,7 @@ class CredentialCache:
         except Exception as error:  # its text could quote a credential
             result = replace(_SLOW, message=f"cannot get the kubeconfig's credential: {type(error).__name__}")
         with self._changed:
-            if self._fetcher is threading.current_thread():  # or else it hung, and has been replaced
+            if self._fetcher is threading.current_thread():  # otherwise this fetch hung, and was replaced
                 self._fetcher = None
                 if isinstance(result, Credential):
                     self._keep(result)
@@ -108,7 +108,7 @@ class CredentialCache:
 
 
 def source_for(context: KubeContext) -> CredentialSource:
-    """As in kubectl, a plugin runs only for a user that has no token, password or certificate."""
+    """Chooses the source. As in kubectl, a plugin runs only if there is no token, password or certificate."""
     user = context.user
     if user.exec and not (user.has_token or user.username or user.has_certificate):
         return partial(run_plugin, user.exec, context.cluster)
@@ -116,7 +116,7 @@ def source_for(context: KubeContext) -> CredentialSource:
 
 
 class _StoredCredential:
-    """What the kubeconfig holds, or keeps in files."""
+    """Reads a credential from the kubeconfig, or from the files that it names."""
 
     def __init__(self, user: UserEntry) -> None:
         self._user = user
@@ -159,7 +159,7 @@ def _read(path: str) -> bytes:
 
 
 def _provider_authorization(provider: AuthProviderEntry) -> str:
-    """Leaves the older `auth-provider` logins to the library, which gives no token where it fails."""
+    """Gets the token of an older `auth-provider` login from the Kubernetes library."""
     from kubernetes.client.configuration import Configuration
     from kubernetes.config.kube_config import KubeConfigLoader
 
@@ -176,7 +176,7 @@ def _provider_authorization(provider: AuthProviderEntry) -> str:
     try:
         KubeConfigLoader(kubeconfig, "only").load_and_set(configuration)
         token = configuration.api_key["BearerToken"].removeprefix("Bearer ")
-    except Exception as error:  # it raises whatever it runs into, and may quote a token
+    except Exception as error:  # the library raises many types, and their text may quote a token
         message = f"cannot get {source}: {type(error).__name__}"
         raise NoCredential(Problem(message, "log in again", transient=True)) from None
     return bearer(token, source)

@@ -13,7 +13,7 @@ from gitsync.model.problems import Problem
 
 
 class NoCredential(Unauthorized):
-    """The user's credential cannot be had for now, so no request is sent."""
+    """The user's credential is not available now, so no request is sent."""
 
 
 @dataclass(frozen=True)
@@ -25,16 +25,16 @@ class Credential:
 
 
 def bearer(token: str, source: str) -> str:
-    """The header's value. An HTTP library would quote a token that it refuses, so it is checked here."""
+    """Builds the Authorization header. It checks the token, since an HTTP library's error would quote it."""
     token = token.strip()
     if not re.fullmatch("[ -~]+", token):
-        cause = "has characters that no token has" if token else "is empty"
+        cause = "has characters that are not allowed in a token" if token else "is empty"
         raise NoCredential(Problem(f"{source} {cause}", "replace it with a valid token", transient=True))
     return f"Bearer {token}"
 
 
 def key_pair(certificate: bytes, key: bytes, source: str) -> bytes:
-    """Checks that the two belong together, which they do not while their files are being replaced."""
+    """Joins a certificate and its key. They do not match while their files are being replaced."""
     pair = certificate + b"\n" + key
     try:
         load_key_pair(ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), pair)
@@ -46,7 +46,7 @@ def key_pair(certificate: bytes, key: bytes, source: str) -> bytes:
 
 
 def load_key_pair(tls: ssl.SSLContext, pair: bytes) -> None:
-    """Python loads a key only from a file, so it is on disk for just that long."""
+    """Loads the pair through a temporary file, since Python reads a key only from a file."""
     with tempfile.NamedTemporaryFile(buffering=0) as file:
         file.write(pair)
         tls.load_cert_chain(file.name, password="")  # OpenSSL would otherwise ask on the terminal

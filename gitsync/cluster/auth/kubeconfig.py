@@ -11,7 +11,7 @@ from pathlib import Path
 from gitsync.cluster.auth.kubeconfig_format import (
     ClusterEntry,
     ContextEntry,
-    Entry,
+    EntryT,
     Impersonation,
     InvalidKubeconfig,
     KubeconfigFile,
@@ -36,13 +36,13 @@ class KubeContext:
 
     @property
     def destination(self) -> tuple[object, ...]:
-        """Where requests go and as whom. It leaves out what rotates: credentials and the authority."""
+        """Where requests go and as whom, without what rotates: the credentials and the CA."""
         route = self.cluster.server, self.cluster.tls_server_name, self.cluster.proxy_url
         return self.name, *route, self.user_name, self.user.has_credential, self.impersonation
 
 
 def load_context(kubeconfig: Path | None, name: str | None) -> KubeContext:
-    """The named context or the current one. With no kubeconfig at all, a Pod uses its own account."""
+    """Loads the named context or the current one. With no kubeconfig, a Pod uses its own account."""
     wanted = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     try:
         if paths := _existing(wanted):
@@ -60,7 +60,7 @@ def load_context(kubeconfig: Path | None, name: str | None) -> KubeContext:
 def select_context(files: Sequence[KubeconfigFile], name: str | None) -> KubeContext:
     """Merges the files: the first that sets the current context, or defines a name, wins."""
 
-    def first(section: Section, name: str, shape: type[Entry]) -> Entry:
+    def first(section: Section, name: str, shape: type[EntryT]) -> EntryT:
         for file in files:
             if (section, name) in file.entries:
                 return file.entry(section, name, shape)
@@ -82,7 +82,7 @@ def select_context(files: Sequence[KubeconfigFile], name: str | None) -> KubeCon
 
 
 def default_namespace(context: KubeContext) -> str:
-    """The one that kubectl takes without -n. In a Pod that is the Pod's, unless the context names one."""
+    """The namespace that kubectl uses without -n. In a Pod it is the Pod's, unless the context names one."""
     if not context.namespace and os.environ.get("KUBERNETES_SERVICE_HOST"):
         with suppress(OSError):
             mounted = _POD_NAMESPACE.read_text().strip()

@@ -20,7 +20,6 @@ from pydantic import (
     StrictBool,
     ValidationError,
     ValidationInfo,
-    field_validator,
     model_validator,
 )
 from pydantic.alias_generators import to_camel
@@ -32,16 +31,16 @@ _SECTIONS: tuple[Section, ...] = ("context", "cluster", "user")
 
 
 class InvalidKubeconfig(Exception):
-    """Its message never quotes a value, since a kubeconfig holds credentials."""
+    """A mistake in a kubeconfig. The message never quotes a value, which may be a credential."""
 
 
-def _from_its_folder(path: str, info: ValidationInfo) -> str:
+def _resolve_path(path: str, info: ValidationInfo) -> str:
     return str(Path(info.context or "", path))
 
 
-def _command_from_its_folder(command: str, info: ValidationInfo) -> str:
-    """A bare name is looked up on PATH."""
-    return _from_its_folder(command, info) if os.sep in command else command
+def _resolve_command(command: str, info: ValidationInfo) -> str:
+    """Resolves a relative path. A bare name is left to be looked up on PATH."""
+    return _resolve_path(command, info) if os.sep in command else command
 
 
 def _decoded(text: Any) -> bytes:
@@ -51,18 +50,18 @@ def _decoded(text: Any) -> bytes:
         raise ValueError("it is not base64") from None
 
 
-def _fit_for_a_header(text: str) -> str:
+def _valid_in_header(text: str) -> str:
     if not text.isprintable():
         raise ValueError("it has control characters")
     return text
 
 
-_File = Annotated[str, AfterValidator(_from_its_folder)]
+_File = Annotated[str, AfterValidator(_resolve_path)]
 _Data = Annotated[bytes, BeforeValidator(_decoded)]
-_Header = Annotated[str, AfterValidator(_fit_for_a_header)]
+_Header = Annotated[str, AfterValidator(_valid_in_header)]
 
 
-class _Entry(BaseModel):
+class _KubeconfigEntry(BaseModel):
     model_config = ConfigDict(
         frozen=True, defer_build=True, alias_generator=lambda name: name.replace("_", "-")
     )
@@ -74,26 +73,26 @@ class _Entry(BaseModel):
             return fields
         return {key: value for key, value in fields.items() if value not in (None, "")}
 
-    def _refuse_both(self, *names: str) -> None:
-        """Each name is that of a file, which also has a form with its data."""
+    def _reject_file_and_data(self, *names: str) -> None:
+        """Raises if a field is given both as a file and as inline data."""
         for name in names:
             if getattr(self, name) and getattr(self, f"{name}_data"):
                 raise ValueError("it has both {0} and {0}-data".format(name.replace("_", "-")))
 
 
-class ContextEntry(_Entry):
+class ContextEntry(_KubeconfigEntry):
     cluster: str
     user: str = ""
     namespace: str = ""
 
 
-class Extension(_Entry):
+class Extension(_KubeconfigEntry):
     name: str = ""
     extension: Any = None
 
 
-class ClusterEntry(_Entry):
-    server: str = ""
+class ClusterEntry(_KubeconfigEntry):
+    server: Annotated[str, AfterValidator(lambda url: url.rstrip("/"))] = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: StrictBool = False
     certificate_authority: _File = ""
@@ -102,16 +101,11 @@ class ClusterEntry(_Entry):
     disable_compression: StrictBool = False
     extensions: tuple[Extension, ...] = ()
 
-    @field_validator("server")
-    @classmethod
-    def _without_last_slash(cls, server: str) -> str:
-        return server.rstrip("/")
-
     @model_validator(mode="after")
     def _check(self) -> Self:
         if not self.server:
             raise ValueError("it has no server")
-        self._refuse_both("certificate_authority")
+        self._reject_file_and_data("certificate_authority")
         if self.insecure_skip_tls_verify and (self.certificate_authority or self.certificate_authority_data):
             raise ValueError("it has both a certificate authority and insecure-skip-tls-verify")
         return self
@@ -122,16 +116,16 @@ class ClusterEntry(_Entry):
         return Path(file).read_bytes() if file else self.certificate_authority_data
 
 
-class EnvironmentVariable(_Entry):
+class EnvironmentVariable(_KubeconfigEntry):
     name: str
     value: str = Field(default="", repr=False)
 
 
-class ExecEntry(_Entry):
+class ExecEntry(_KubeconfigEntry):
     model_config = ConfigDict(alias_generator=to_camel)
 
     api_version: str
-    command: Annotated[str, AfterValidator(_command_from_its_folder)]
+    command: Annotated[str, AfterValidator(_resolve_command)]
     args: tuple[str, ...] = Field(default=(), repr=False)
     env: tuple[EnvironmentVariable, ...] = ()
     install_hint: str = ""
@@ -139,12 +133,12 @@ class ExecEntry(_Entry):
     interactive_mode: Literal["Never", "IfAvailable", "Always"] = "IfAvailable"
 
 
-class AuthProviderEntry(_Entry):
+class AuthProviderEntry(_KubeconfigEntry):
     name: str
     config: Json = Field(default_factory=dict, repr=False)
 
 
-class Impersonation(_Entry):
+class Impersonation(_KubeconfigEntry):
     """The fields of a user that make it act as another."""
 
     name: _Header = Field(default="", alias="as")
@@ -159,7 +153,7 @@ class Impersonation(_Entry):
         return self
 
 
-class UserEntry(_Entry):
+class UserEntry(_KubeconfigEntry):
     token: str = Field(default="", repr=False)
     token_file: _File = Field(default="", alias="tokenFile")
     username: str = ""
@@ -173,7 +167,7 @@ class UserEntry(_Entry):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        self._refuse_both("client_certificate", "client_key")
+        self._reject_file_and_data("client_certificate", "client_key")
         if self.has_certificate and not (self.client_key or self.client_key_data):
             raise ValueError("it has a client certificate and no key")
         if self.has_token and (self.username or self.password):
@@ -195,19 +189,19 @@ class UserEntry(_Entry):
         return bool(self.client_certificate or self.client_certificate_data)
 
 
-Entry = TypeVar("Entry", bound=_Entry)
+EntryT = TypeVar("EntryT", bound=_KubeconfigEntry)
 
 
-class _Loader(yaml.SafeLoader):
+class _KubeconfigLoader(yaml.SafeLoader):
     """Reads a name that looks like a date as text, as kubectl does."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+_KubeconfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
 
 
 @dataclass(frozen=True, repr=False)
 class KubeconfigFile:
-    """An entry is checked only when it is used, so a broken one for another cluster does no harm."""
+    """One parsed file. An entry is validated only when used, so a broken unused entry does no harm."""
 
     folder: Path  # where its relative paths start
     current_context: str
@@ -231,7 +225,7 @@ class KubeconfigFile:
             entries[section, name] = fields
         return cls(folder, str(document.get("current-context") or ""), entries)
 
-    def entry(self, section: Section, name: str, shape: type[Entry]) -> Entry:
+    def entry(self, section: Section, name: str, shape: type[EntryT]) -> EntryT:
         try:
             return shape.model_validate(self.entries[section, name], context=self.folder)
         except ValidationError as error:
@@ -239,7 +233,7 @@ class KubeconfigFile:
 
 
 def first_mistake(error: ValidationError) -> str:
-    """Names the field, and never its value."""
+    """Describes the first error by its field, and never quotes the value."""
     first = error.errors()[0]
     field = ".".join(map(str, first["loc"]))
     return ": ".join(filter(None, (field, first["msg"].removeprefix("Value error, "))))
@@ -248,4 +242,4 @@ def first_mistake(error: ValidationError) -> str:
 def _document(content: bytes) -> Any:
     with suppress(ValueError):  # PyYAML refuses JSON that is indented with tabs
         return json.loads(content)
-    return yaml.load(content, _Loader)
+    return yaml.load(content, _KubeconfigLoader)

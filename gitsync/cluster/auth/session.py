@@ -35,8 +35,10 @@ Headers = list[tuple[str, str]]
 
 
 class KubeSession:
+    """One reading of the kubeconfig, with its credential and its pool of connections."""
+
     def __init__(self, context: KubeContext) -> None:
-        """Raises Failure where the server's address, proxy or authority is unusable. Runs no plugin."""
+        """Raises Failure if the server's address, proxy or CA is unusable. Runs no plugin."""
         self.context = context
         self.host = without_credentials(context.cluster.server)
         self.credentials = CredentialCache(source_for(context), self.host)
@@ -48,7 +50,9 @@ class KubeSession:
             self._client = self._new_client(self._key_pair)
         except (OSError, ValueError, ImportError) as error:
             # Such an error quotes the address, which can hold a password.
-            cause = "its server or proxy is no valid URL" if isinstance(error, LocationValueError) else error
+            cause = (
+                "its server or proxy is not a valid URL" if isinstance(error, LocationValueError) else error
+            )
             message = f"cannot use the kubeconfig's cluster at {self.host}: {cause}"
             raise Failure(Problem(message, "check it with `kubectl config view`")) from None
 
@@ -56,7 +60,7 @@ class KubeSession:
         return (self.context, self._authority) == (other.context, other._authority)
 
     def client_for(self, credential: Credential) -> ApiClient:
-        """A new client certificate gets new connections, since an open one keeps proving the old."""
+        """Returns the client. A new certificate needs a new one, since open connections keep the old."""
         with self._lock:
             if credential.key_pair != self._key_pair:
                 self._client, self._key_pair = self._new_client(credential.key_pair), credential.key_pair
@@ -105,9 +109,10 @@ def _is_loopback(host: str) -> bool:
 
 
 class Impersonator:
-    """Kubernetes does not chain impersonation: it checks only the rights of the user who logged in.
+    """Builds the headers to act as the kubeconfig's `as` user, or as an app's ServiceAccount.
 
-    So an account replaces the `as` user only after the server has said that this user may impersonate it.
+    Kubernetes checks only the rights of the user who logged in. So an account replaces the `as` user only
+    after the server has confirmed that this user may impersonate it.
     """
 
     def __init__(self, base: Impersonation, review: Callable[[Json], Json]) -> None:
@@ -117,7 +122,7 @@ class Impersonator:
         self._allowed_until: dict[str, float] = {}
 
     def headers(self, account: str | None) -> Headers:
-        """`account` is a ServiceAccount's user name. Raises a 403 where it may not be impersonated."""
+        """Returns the headers for a ServiceAccount's user name. Raises a 403 if that is not allowed."""
         if not account or account == self._base.name:
             return _headers(self._base)
         if self._base.name and time.monotonic() >= self._allowed_until.get(account, 0):
