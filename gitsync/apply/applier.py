@@ -307,7 +307,7 @@ def _verdicts(steps: Sequence[Step]) -> dict[Ref, Note]:
 
 
 def _is_missing(note: Note) -> bool:
-    return note.sync == "Failed" or (note.sync == "OutOfSync" and note.revisit)
+    return note.sync == "Failed" or (note.sync == "OutOfSync" and note.recheck)
 
 
 def _stage(step: Step) -> int:

@@ -95,9 +95,9 @@ def declare(
             body = _with_marks(normalise(manifest.body), ref, name, marks)
             needs = mounted_config(body, ref.namespace)
             desired = Desired(ref, body, origin, policy, autoscaled=scale_key(ref) in targets, needs=needs)
-            if manifest.twin and not any(config_mistakes(manifest.twin)):
-                twin = _with_marks(normalise(manifest.twin), ref, name, marks)
-                desired = replace(desired, random_fields=tuple(preserved.differing_paths(body, twin)))
+            if manifest.second_body and not any(config_mistakes(manifest.second_body)):
+                second = _with_marks(normalise(manifest.second_body), ref, name, marks)
+                desired = replace(desired, random_fields=tuple(preserved.differing_paths(body, second)))
             objects[ref] = with_digest(desired, salt)
     if problems:
         raise Failure(*problems)

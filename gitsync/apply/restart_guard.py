@@ -81,7 +81,7 @@ class RestartGuard:
         if fields := ", ".join(job.unapplied_fields):
             message = f"{fields} cannot be updated, since admission also changes the immutable template"
             fix = "deleting the Job applies the change, and runs the Job again"
-            note = Note("OutOfSync", f"{message}; {fix}", revisit=True)
+            note = Note("OutOfSync", f"{message}; {fix}", recheck=True)
         if all(dig(job.live, *path) == dig(desired.body, *path) for path in OWNERSHIP_PATHS):
             return Write(None, desired.body, live, note=note)
         # Without the marks, this app would not watch the Job, and its last app might prune it.

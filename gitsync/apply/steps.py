@@ -14,7 +14,7 @@ from gitsync.model.desired import Desired
 from gitsync.model.live import Live, Observed
 from gitsync.model.objects import Ref, dig
 from gitsync.model.problems import Problem
-from gitsync.model.record import Entry, Inventory, Pin, Provenance
+from gitsync.model.record import ConfigPin, Entry, Inventory, Provenance
 from gitsync.model.report import SYNCED, Note
 
 # "confirm" means that Git is as it was but the object may not be: it is written only if the server differs.
@@ -53,7 +53,7 @@ class Step:
             self.verdict if isinstance(self.verdict, Note) else PENDING if self.verdict == "write" else SYNCED
         )
 
-    def pin_ahead(self) -> Pin | None:
+    def pin_ahead(self) -> ConfigPin | None:
         """A pin says what the Pods run with, so the record keeps it until the workload has been written."""
         old, new = self.entry and self.entry.pin, self.desired.pin
         if old and self.ref.group_kind == kinds.JOB and self.verdict != FINISHED:
@@ -134,21 +134,21 @@ def _job_has_run(step: Step) -> bool:
 def _on_unknown(step: Step) -> Action | Note | None:
     if step.unknown is None:
         return None
-    return "write" if step.changed_in_git else Note("Unknown", step.unknown.message, revisit=True)
+    return "write" if step.changed_in_git else Note("Unknown", step.unknown.message, recheck=True)
 
 
 def _on_deleting(step: Step) -> Note | None:
     if step.live is None or not step.live.deleting_since:
         return None
     message = f"it is created again once gone, and is {step.live.describe_deletion()}"
-    return Note("OutOfSync", message, revisit=True, deleting_since=step.live.deleting_since)
+    return Note("OutOfSync", message, recheck=True, deleting_since=step.live.deleting_since)
 
 
 def _on_paused(step: Step) -> Note | None:
     if step.live is None or not step.live.policy.paused:
         return None
     # Until it is adopted it has no label, so no watch shows the end of the pause.
-    return PAUSED_NOTE if step.live.owner else PAUSED_NOTE._replace(revisit=True)
+    return PAUSED_NOTE if step.live.owner else PAUSED_NOTE._replace(recheck=True)
 
 
 _RULES: tuple[Callable[[Step], Action | Note | None], ...] = (

@@ -14,7 +14,7 @@ from gitsync.model.objects import Json, Ref, dicts, group_kind_of
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry, Inventory
 from gitsync.model.redact import without_credentials
-from gitsync.model.status import CommitStatus, Part
+from gitsync.model.status import ApiModel, CommitStatus
 from gitsync.status.reader import recorded_summary
 from gitsync.store.record import Record
 from gitsync.store.store import Store
@@ -29,7 +29,7 @@ _OTHER_TOOLS = (
 )
 
 
-class Trace(Part):
+class Trace(ApiModel):
     object: str
     managed: bool | None = False  # None where an owner cannot be read
     owners: list[str] = Field(default_factory=list)  # nearest first, up to the object that Git declares

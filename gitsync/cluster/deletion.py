@@ -36,7 +36,7 @@ class Deleter:
             if not (error.transient or error.status == 403):
                 raise
             cause = f"gitsync cannot tell what would be deleted with it: {error.message}"
-            return Note("Unknown", cause, revisit=True)
+            return Note("Unknown", cause, recheck=True)
         return protected and Note("Kept", f"{holds(ref, protected)}, which {protected.protection}")
 
     def why_risky(self, ref: Ref, live: Live) -> str | None:
@@ -57,7 +57,7 @@ class Deleter:
     def delete(self, ref: Ref, judged: Live) -> Live | None:
         """Deletes the object only if it is still as it was judged. Returns it while it lingers."""
         if note := self.why_kept(ref, judged):
-            raise Failure(Problem(f"it is not deleted: {note.message}", ref=ref, transient=note.revisit))
+            raise Failure(Problem(f"it is not deleted: {note.message}", ref=ref, transient=note.recheck))
         cluster, now = self._cluster, judged
         for _ in cluster.interrupt.attempts(_SECONDS_FOR_A_BUSY_OBJECT):
             try:
@@ -76,7 +76,7 @@ class Deleter:
 
     def _why_kept_for_now(self, ref: Ref, live: Live) -> str | None:
         note = self.why_kept(ref, live)
-        if note and note.revisit:
+        if note and note.recheck:
             raise Failure(Problem(note.message or "", ref=ref, transient=True))
         return note.message if note else None
 

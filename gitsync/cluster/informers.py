@@ -32,7 +32,7 @@ class CachedObject(NamedTuple):
 class Subscriber(Protocol):
     """Receives events on the watch threads, so it must not block."""
 
-    def noticed(self, refs: Collection[Ref], *, edited: bool) -> None:
+    def objects_changed(self, refs: Collection[Ref], *, edited: bool) -> None:
         """Reports changed objects. `edited` is False if only their status or their Pods have changed."""
 
     def relisted(self, key: WatchKey) -> None:
@@ -42,7 +42,7 @@ class Subscriber(Protocol):
 class Informer:
     def __init__(self, cache: InformerCache, key: WatchKey, *, keep_spec: bool) -> None:
         self.objects: dict[Ref, CachedObject] | None = None  # None until the first list
-        self.fault: str | None = None
+        self.error: str | None = None
         self.keep_spec = keep_spec
         self.skipped_apps: set[str] = set()  # apps whose objects were dropped as foreign
         self._cache = cache
@@ -61,7 +61,7 @@ class Informer:
 
     def listed(self, bodies: Iterator[Json]) -> None:
         self.objects = {ref_of(self._kind, body): seen for body in bodies if (seen := self._seen(body))}
-        self.fault = None
+        self.error = None
         self._cache.tell_all(self._key)
 
     def changed(self, body: Json, *, deleted: bool) -> None:
@@ -75,11 +75,11 @@ class Informer:
         edited = not (old and new and old.live.fingerprint == new.live.fingerprint)
         for app in {seen.app for seen in (old, new) if seen}:
             if subscriber := self._cache.subscribers.get(app):
-                subscriber.noticed([ref], edited=edited)
+                subscriber.objects_changed([ref], edited=edited)
 
     def failed(self, cause: str) -> None:
-        if cause != self.fault:
-            self.fault = cause
+        if cause != self.error:
+            self.error = cause
             self._cache.tell_all(self._key)
 
     def _seen(self, body: Json) -> CachedObject | None:
@@ -152,7 +152,7 @@ class InformerCache:
 
     def _pods_changed(self, app: str, refs: Collection[Ref]) -> None:
         if subscriber := self.subscribers.get(app):
-            subscriber.noticed(refs, edited=False)
+            subscriber.objects_changed(refs, edited=False)
 
     def key_of(self, ref: Ref) -> WatchKey:
         return WatchKey(ref.group_kind, ref.namespace if self.cluster.is_confined else "")

@@ -36,7 +36,7 @@ class _NamespacePods:
     ) -> None:
         self.workloads = workloads
         self.pods: dict[Ref, dict[str, Json]] = {}  # by workload, then by name
-        self.fault: str | None = None
+        self.error: str | None = None
         self._trimmer = trimmer
         self._notify = notify
         self._holders: dict[str, list[Ref]] = {}
@@ -51,7 +51,7 @@ class _NamespacePods:
                 holders[name] = owners
                 for owner in owners:
                     pods[owner][name] = trimmed
-        self.pods, self._holders, self.fault = dict(pods), holders, None
+        self.pods, self._holders, self.error = dict(pods), holders, None
         self._tell([ref for _, ref in self.workloads.values()])
 
     def changed(self, body: Json, *, deleted: bool) -> None:
@@ -67,8 +67,8 @@ class _NamespacePods:
         self._tell({*before, *now})
 
     def failed(self, cause: str) -> None:
-        if cause != self.fault:
-            self.fault, self.pods, self._holders = cause, {}, {}
+        if cause != self.error:
+            self.error, self.pods, self._holders = cause, {}, {}
             self._tell([ref for _, ref in self.workloads.values()])
 
     def _owners(self, pod: Json) -> list[Ref]:
@@ -120,8 +120,8 @@ class PodCache:
         pods = self._namespaces.get(workload.namespace)
         return list(pods.pods.get(workload, {}).values()) if pods else []
 
-    def faults(self, app: str) -> set[str]:
-        down = {name: fault for name, pods in self._namespaces.copy().items() if (fault := pods.fault)}
+    def errors(self, app: str) -> set[str]:
+        down = {name: error for name, pods in self._namespaces.copy().items() if (error := pods.error)}
         workloads = self._wanted.get(app, ()) if down else ()
         return {down[ref.namespace] for ref in workloads if ref.namespace in down}
 

@@ -143,8 +143,8 @@ class Sharding:
         problems: dict[str | None, Problem] = {}
         try:
             lease = self._valid_lease()
-            if fault := self._peers.fault or self.statuses.fault or lease.why_untrusted():
-                raise Failure(Problem(fault, transient=True))
+            if error := self._peers.error or self.statuses.error or lease.why_untrusted():
+                raise Failure(Problem(error, transient=True))
             if self._peers.is_listed and self.statuses.is_listed:
                 self._share(lease, self._wanted, problems)
                 self.has_shared = True
@@ -172,7 +172,7 @@ class Sharding:
         if self.lease and not self.lease.is_lost:
             return self.lease
         if self._leased:
-            log.warning("our Lease has lapsed, so other replicas may have taken our apps")
+            log.warning("our Lease has expired, so other replicas may have taken our apps")
             self._hold({})
         lease = Lease(
             self._store, self._settings.lease_duration, DAEMON, self._annotations, self.task.request
@@ -186,7 +186,7 @@ class Sharding:
         return lease
 
     def _share(self, lease: Lease, wanted: Collection[str], problems: dict[str | None, Problem]) -> None:
-        if (soonest := self._peers.end_lapsed(lease)) < math.inf:
+        if (soonest := self._peers.delete_expired(lease)) < math.inf:
             self.task.request(soonest)
         store = self._store.guarded_by(WriteFence(lease).writing)
         self._hold({app: lease for app in self._leased if app in wanted})

@@ -17,8 +17,8 @@ from gitsync.model.objects import Ref
 from gitsync.model.record import Approval, Entry, Inventory, PruneHold, Source
 from gitsync.model.report import Note
 
-_NOT_INSPECTED = Inspection(Note("Unknown", "it has left Git, and is not inspected yet", revisit=True))
-_AWAITS_CONTENTS = Note("Unknown", "it has left Git, and what it holds is not inspected yet", revisit=True)
+_NOT_INSPECTED = Inspection(Note("Unknown", "it has left Git, and is not inspected yet", recheck=True))
+_AWAITS_CONTENTS = Note("Unknown", "it has left Git, and what it holds is not inspected yet", recheck=True)
 _ALSO_DELETED = "; the prune also deletes "
 _MOST_NAMED = 10
 
@@ -143,7 +143,7 @@ def _decisions(
         candidate = PruneCandidate(ref, entry, live or Live(entry.uid), inspection, exists=live is not None)
         decision: PruneDecision
         if unknown := observed.unknown.get(ref):
-            decision = Note("Unknown", f"it has left Git, but {unknown.message}", revisit=True)
+            decision = Note("Unknown", f"it has left Git, but {unknown.message}", recheck=True)
         elif live is None:
             # If another app takes over a Job that has run, it needs the entry, or it would run the Job again.
             has_run = ref.group_kind == kinds.JOB and entry.uid and not entry.hook

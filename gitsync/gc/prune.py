@@ -98,7 +98,7 @@ class Pruner:
         if reason := deleter.access.why_needed(ref):
             return Inspection(Note("Kept", reason))
         if reason := self._why_handed_over(ref, exists):
-            return Inspection(Note("Kept", reason, revisit=True))
+            return Inspection(Note("Kept", reason, recheck=True))
         if not exists:
             return Inspection()
         if note := deleter.why_kept(ref, live):
@@ -134,7 +134,7 @@ class Pruner:
     def _delete(self, candidate: PruneCandidate) -> None:
         ref = candidate.ref
         if waits_for := self.waits_for(ref):
-            self._report.notes[ref] = Note("Deleting", f"waiting for {waits_for}", revisit=True)
+            self._report.notes[ref] = Note("Deleting", f"waiting for {waits_for}", recheck=True)
             return
         if lingering := self._deleter.delete(ref, candidate.live):
             self._report.notes[ref] = deleting(lingering)

@@ -19,7 +19,7 @@ PruneDecision = Literal["delete", "release", "forget"] | Note
 
 _FEWEST_FOR_A_MASS_DELETE = 5
 _MAY_COME_BACK = Note(
-    "Kept", "the chart may have left it out only because an API is unavailable", revisit=True
+    "Kept", "the chart may have left it out only because an API is unavailable", recheck=True
 )
 
 
@@ -52,7 +52,7 @@ class PruneOptions:
 
 
 def deleting(live: Live) -> Note:
-    return Note("Deleting", live.describe_deletion(), revisit=True, deleting_since=live.deleting_since)
+    return Note("Deleting", live.describe_deletion(), recheck=True, deleting_since=live.deleting_since)
 
 
 def _kept_by_rollback(candidate: PruneCandidate) -> Note:

@@ -9,7 +9,7 @@ from gitsync.model.annotations import Policy
 from gitsync.model.field_paths import FieldPath
 from gitsync.model.objects import Json, Origin, Ref
 from gitsync.model.problems import Problem
-from gitsync.model.record import Pin
+from gitsync.model.record import ConfigPin
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +24,7 @@ class Desired:
     # On a workload
     needs: frozenset[Ref] = frozenset()
     copies: tuple[tuple[Ref, str], ...] = ()  # declared config, and the name of the copy mounted in its place
-    pin: Pin | None = None
+    pin: ConfigPin | None = None
     # On config
     copy_of: str = ""
     collected: bool = False

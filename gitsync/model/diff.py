@@ -6,18 +6,18 @@ from typing import Literal
 
 from pydantic import Field
 
-from gitsync.model.status import ErrorStatus, Part
+from gitsync.model.status import ApiModel, ErrorStatus
 
 Action = Literal["create", "change", "adopt", "replace", "prune", "held", "keep", "hook"]
 
 
-class FieldDiff(Part):
+class FieldDiff(ApiModel):
     path: str
     before: str | None  # none for a field that is added
     after: str | None  # none for a field that is removed
 
 
-class ObjectDiff(Part):
+class ObjectDiff(ApiModel):
     group: str
     kind: str
     namespace: str
@@ -36,7 +36,7 @@ class ObjectDiff(Part):
         return "/".join(part for part in (self.kind, self.namespace, self.name) if part)
 
 
-class Diff(Part):
+class Diff(ApiModel):
     app: str
     base: str | None  # none against the cluster
     target: str | None  # none for uncommitted files

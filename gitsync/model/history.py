@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from gitsync.model.digests import digest
 from gitsync.model.objects import Json, Ref
-from gitsync.model.status import AppSync, Part
+from gitsync.model.status import ApiModel, AppSync
 
 
 class Definition(NamedTuple):
@@ -18,7 +18,7 @@ class Definition(NamedTuple):
     content: Json
 
 
-class HistoryEntry(Part):
+class HistoryEntry(ApiModel):
     id: str = ""  # two releases can share a commit, as after a change of values
     commit: str  # the first of those with this output
     latest_commit: str | None = None  # the last of them, noted once another release follows
@@ -47,11 +47,11 @@ class HistoryEntry(Part):
         return (self.latest_commit, self.commit) if self.latest_commit else (self.commit,)
 
 
-class History(Part):
+class History(ApiModel):
     history: list[HistoryEntry]  # newest first
 
 
-class RolloutAnalysis(Part):
+class RolloutAnalysis(ApiModel):
     """The last release that began to change the app, with what is needed to judge it after a restart."""
 
     started_at: datetime  # that of its entry

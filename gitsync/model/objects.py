@@ -59,7 +59,7 @@ class Manifest:
 
     body: Json
     origin: Origin
-    twin: Json | None = None  # the same object from a second render, where that differs
+    second_body: Json | None = None  # the same object from a second render, where that differs
 
 
 class Skipped(NamedTuple):

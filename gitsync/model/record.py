@@ -14,7 +14,7 @@ Provenance = Literal["", "created", "adopted"]
 Approval = Literal["", "held", "approved"]  # of an object's deletion
 
 
-class Pin(NamedTuple):
+class ConfigPin(NamedTuple):
     """Config names that a workload keeps for as long as `basis` stays the same."""
 
     basis: str
@@ -30,7 +30,7 @@ class Entry:
     collected: bool = False  # hashed config, which the collector deletes and prune does not
     hook: bool = False
     foreign_keys: bool = False  # config that holds keys which are not in Git
-    pin: Pin | None = None
+    pin: ConfigPin | None = None
     left_at: float = 0.0  # when it left the desired set; 0 while it is in it
     other_source: bool = False  # it left when the app got another repository, path or namespace
     approval: Approval = ""

@@ -32,7 +32,7 @@ OnChange = Callable[[Change], None]
 class Note(NamedTuple):
     sync: ObjectSync
     message: str | None = None
-    revisit: bool = False  # it waits for something that will not trigger a sync
+    recheck: bool = False  # it waits for something that will not trigger a sync
     deleting_since: str = ""
 
 

@@ -17,13 +17,13 @@ from gitsync.model.report import ObjectSync
 AppSync = Literal["Syncing", "Synced", "OutOfSync", "Failed", "Held", "Suspended", "RolledBack", "Orphaned"]
 
 
-class Part(BaseModel):
+class ApiModel(BaseModel):
     model_config = ConfigDict(
         frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
     )
 
 
-class ErrorStatus(Part):
+class ErrorStatus(ApiModel):
     file: str | None
     line: int | None
     object: str | None
@@ -41,14 +41,14 @@ class ErrorStatus(Part):
         return str(Problem(message, self.fix, self.file, self.line))
 
 
-class CommitStatus(Part):
+class CommitStatus(ApiModel):
     sha: str
     author: str
     subject: str
     time: datetime
 
 
-class PodStatus(Part):
+class PodStatus(ApiModel):
     name: str
     health: Health
     message: str | None = None
@@ -56,7 +56,7 @@ class PodStatus(Part):
     uses: list[str]
 
 
-class ObjectStatus(Part):
+class ObjectStatus(ApiModel):
     group: str
     kind: str
     namespace: str
@@ -81,21 +81,21 @@ class ObjectStatus(Part):
         return cls(group=group, kind=kind, namespace=namespace, name=name, **fields)
 
 
-class HoldStatus(Part):
+class HoldStatus(ApiModel):
     id: str
     reason: str
     objects: list[str]
     command: str  # approves this very list
 
 
-class KeptStatus(Part):
+class KeptStatus(ApiModel):
     """An object that has left Git and is not deleted."""
 
     object: str
     reason: str
 
 
-class OldCopyStatus(Part):
+class OldCopyStatus(ApiModel):
     object: str
     copy_of: str | None = None  # the config's own name
     kept_by: list[str]
@@ -103,12 +103,12 @@ class OldCopyStatus(Part):
     message: str
 
 
-class SkippedStatus(Part):
+class SkippedStatus(ApiModel):
     file: str
     reason: str
 
 
-class AppSummary(Part):
+class AppSummary(ApiModel):
     name: str
     repo: str
     ref: str | None
@@ -140,6 +140,6 @@ class AppStatus(AppSummary):
     skipped: list[SkippedStatus]
 
 
-class AppList(Part):
+class AppList(ApiModel):
     apps: list[AppSummary]
     errors: list[ErrorStatus] = Field(default_factory=list)  # about the config itself

@@ -11,7 +11,7 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from gitsync.controller import commands
 from gitsync.controller.service import Service
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.status import Part
+from gitsync.model.status import ApiModel
 from gitsync.server.bodies import Body, described, read_json
 from gitsync.server.replies import Lane, as_json, no_such_app, refusal
 
@@ -32,7 +32,7 @@ class RollBack(Body):
     to: str | None = None
 
 
-class Done(Part):
+class Done(ApiModel):
     message: str
 
 

@@ -6,7 +6,7 @@ import time
 
 from fastapi import APIRouter, Request, Response
 
-from gitsync.model.status import Part
+from gitsync.model.status import ApiModel
 from gitsync.server import credentials, origins
 from gitsync.server.access import caller_of, read_only, unauthorised
 from gitsync.server.bodies import Body, described, read_json
@@ -16,7 +16,7 @@ class Login(Body):
     token: str
 
 
-class Session(Part):
+class Session(ApiModel):
     login_required: bool
     logged_in: bool
     can_control: bool

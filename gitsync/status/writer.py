@@ -8,7 +8,7 @@ from functools import partial
 
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure
-from gitsync.model.status import AppStatus, Part
+from gitsync.model.status import ApiModel, AppStatus
 from gitsync.sources.lineage import LINEAGE_LENGTH
 from gitsync.sources.repository import Repository
 from gitsync.status.builder import StatusBuilder
@@ -97,7 +97,7 @@ def as_stored(exceptions: AppStatus) -> Json:
     }
 
 
-def _rows(parts: Sequence[Part], *, defaults: bool = True) -> list[Json]:
+def _rows(parts: Sequence[ApiModel], *, defaults: bool = True) -> list[Json]:
     return [_clipped(part.model_dump(mode="json", exclude_defaults=not defaults)) for part in parts]
 
 

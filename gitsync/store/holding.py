@@ -44,7 +44,7 @@ def _take(store: Store, app: str, lease: Lease, deadline: float, on_wait: Callab
             return False
         if (known := first_seen.setdefault(identity, peer)).version != peer.version:
             known = first_seen[identity] = renewing[identity] = peer
-        return known.lapses_in(lease) > 0 or not known.end(store)
+        return known.expires_in(lease) > 0 or not known.end(store)
 
     while (holder := claim(store, app, lease.identity, is_live)[0]) != lease.identity:
         if peer := renewing.get(holder):

@@ -106,7 +106,7 @@ class Lease:
 
     def why_untrusted(self) -> str | None:
         if self.is_lost:
-            return "our Lease has lapsed"
+            return "our Lease has expired"
         return None if self._is_trusted() else f"our Lease is not renewed: {self._obstacle}".rstrip(": ")
 
     @contextmanager

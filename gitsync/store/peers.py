@@ -26,7 +26,7 @@ class Peer(NamedTuple):
     def annotation(self, key: str) -> str:
         return dig(self.lease, "metadata", "annotations", key) or ""
 
-    def lapses_in(self, own: Lease) -> float:
+    def expires_in(self, own: Lease) -> float:
         return duration_of(self.lease) - max(clock() - self.seen_at, own.age_of(self.lease))
 
     def end(self, store: Store) -> bool:
@@ -93,20 +93,20 @@ class Peers:
         """`on_change` gets a peer as it was and as it is, or neither after a list."""
         self.by_identity: dict[str, Peer] = {}  # replaced rather than changed
         self.is_listed = False
-        self.fault: str | None = None
+        self.error: str | None = None
         self._store = store
         self._on_change = on_change
         self._watch = Watch(
             store.cluster, LEASE, self, timeout=timeout, namespace=store.namespace, labels=HOLDER_LABEL
         )
 
-    def end_lapsed(self, own: Lease) -> float:
+    def delete_expired(self, own: Lease) -> float:
         """Returns the seconds until the next may lapse."""
         soonest = math.inf
         for identity, peer in self.by_identity.items():
             if identity == own.identity:
                 continue
-            if (left := peer.lapses_in(own)) > 0:
+            if (left := peer.expires_in(own)) > 0:
                 soonest = min(soonest, left)
             elif not peer.end(self._store):  # so our watch has fallen silent
                 self._watch.list_again()
@@ -122,7 +122,7 @@ class Peers:
                 self.changed(peer.lease, deleted=True)
         for body in found.values():
             self.changed(body, deleted=False)
-        self.is_listed, self.fault = True, None
+        self.is_listed, self.error = True, None
         self._on_change(None, None)
 
     def changed(self, body: Json, *, deleted: bool) -> None:
@@ -134,5 +134,5 @@ class Peers:
         self._on_change(old, new)
 
     def failed(self, cause: str) -> None:
-        self.fault = cause
+        self.error = cause
         self._on_change(None, None)

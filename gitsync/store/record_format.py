@@ -15,7 +15,7 @@ from dataclasses import fields
 from typing import Any
 
 from gitsync.model.objects import Json, Ref
-from gitsync.model.record import CommitHold, Entry, HookRun, Inventory, Pin, PruneHold, Source
+from gitsync.model.record import CommitHold, ConfigPin, Entry, HookRun, Inventory, PruneHold, Source
 
 FORMAT = 2
 OLDEST_READER = 1  # of what this version writes
@@ -53,7 +53,7 @@ def decode_entries(stored: Mapping[str, str]) -> dict[Ref, Entry | None]:
     entries = {}
     for (*identity, values), added in zip(rows, additions, strict=True):
         if values and (pin := values.get("pin")):
-            values["pin"] = Pin(pin[0], tuple(tuple(names) for names in pin[1]))
+            values["pin"] = ConfigPin(pin[0], tuple(tuple(names) for names in pin[1]))
         known = {name: added[name] for name in _ADDED_FIELDS if name in added}
         entries[Ref(*map(sys.intern, identity))] = None if values is None else Entry(**values, **known)
     return entries

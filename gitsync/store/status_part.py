@@ -94,7 +94,7 @@ class StatusWatch:
         """`on_change` gets the app, or None after a list, and whether a holder may have changed."""
         self.by_app: dict[str, ReportedStatus] = {}
         self.is_listed = False
-        self.fault: str | None = None
+        self.error: str | None = None
         self._store = store
         self._on_change = on_change
         labels = f"{PART_LABEL}={STATUS}"
@@ -110,7 +110,7 @@ class StatusWatch:
 
     def listed(self, bodies: Iterator[Json]) -> None:
         self.by_app = dict(parse_status(self._store, body) for body in bodies)
-        self.is_listed, self.fault = True, None
+        self.is_listed, self.error = True, None
         self._on_change(None, True)
 
     def changed(self, body: Json, *, deleted: bool) -> None:
@@ -123,7 +123,7 @@ class StatusWatch:
         self._on_change(app, before.holder != self.of(app).holder)
 
     def failed(self, cause: str) -> None:
-        self.fault = cause
+        self.error = cause
         self._on_change(None, True)
 
 

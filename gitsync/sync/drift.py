@@ -86,7 +86,7 @@ class DriftBackoff:
         if now - last_at < pause:
             fix = "drop the field from Git or name it in gitsync.io/ignore-fields"
             message = f"conflict: {drift} again and again, so repair is slowed; {fix}"
-            return Note("OutOfSync", message, revisit=True)
+            return Note("OutOfSync", message, recheck=True)
         has_ended = now - last_at > pause + _SECONDS_OF_QUIET_TO_RESET
         self._streaks[ref] = _Streak(1 if has_ended else repairs + 1, now)
         return None

@@ -187,8 +187,8 @@ class HealthTracker:
             if failure == "" or note == FINISHED:
                 return Verdict("Healthy")
         kind = self._cache.informer_of(ref)
-        if kind and kind.fault:
-            return Verdict("Unknown", f"it cannot be watched: {kind.fault}")
+        if kind and kind.error:
+            return Verdict("Unknown", f"it cannot be watched: {kind.error}")
         if kind is None or kind.objects is None:
             return _NOT_SEEN_YET
         if seen is None:

@@ -272,7 +272,7 @@ class Reconciler:
             schedule.request(Work.WAIT, 0.1)
         is_transient = outcome.problems and all(problem.transient for problem in outcome.problems)
         self._transient_failures = self._transient_failures + 1 if is_transient else 0
-        if outcome.problems or any(note.revisit for note in outcome.notes.values()):
+        if outcome.problems or any(note.recheck for note in outcome.notes.values()):
             schedule.retry(Work.SYNC, outcome.problems)
             self._set(is_settled=False)
         old_copies = state.inventory.old_copies()

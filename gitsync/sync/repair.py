@@ -93,7 +93,7 @@ class Repairer:
         seen = {**state.seen, **outcome.seen}
         self._subscription.repaired(refs, outcome.notes, seen, self._record.inventory)
 
-        again = {ref for ref, note in outcome.notes.items() if note.revisit or note.sync == "Failed"}
+        again = {ref for ref, note in outcome.notes.items() if note.recheck or note.sync == "Failed"}
         was_cut_short = any(problem.ref not in outcome.notes for problem in outcome.problems)
         self._unrepaired = (self._unrepaired - refs) | (refs if was_cut_short else again)
         if self._unrepaired:

@@ -88,12 +88,12 @@ class Subscription:
 
     def problems(self) -> list[Problem]:
         informers = map(self.cache.informers.get, self._keys)
-        faults = {each.fault for each in informers if each and each.fault} | self.cache.pods.faults(
+        errors = {each.error for each in informers if each and each.error} | self.cache.pods.errors(
             self._name
         )
-        return [Problem(f"a watch is down: {fault}") for fault in sorted(faults)]
+        return [Problem(f"a watch is down: {error}") for error in sorted(errors)]
 
-    def noticed(self, refs: Collection[Ref], *, edited: bool) -> None:
+    def objects_changed(self, refs: Collection[Ref], *, edited: bool) -> None:
         for ref in refs:
             if ref.group_kind == JOB and (result := self._result_of(ref)):
                 self._inbox.job_ended(ref, result)
@@ -103,7 +103,7 @@ class Subscription:
     def relisted(self, key: WatchKey) -> None:
         refs = [ref for ref in self._desired if ref.kind == key.kind.kind and self.cache.key_of(ref) == key]
         informer = self.cache.informers.get(key)
-        self.noticed(refs, edited=informer is None or not informer.fault)
+        self.objects_changed(refs, edited=informer is None or not informer.error)
 
     def _result_of(self, job: Ref) -> JobResult | None:
         if not ((cached := self.cache.get(job)) and cached.body):

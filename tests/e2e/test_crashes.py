@@ -15,7 +15,7 @@ IDLE = {"replicas": 0, "revisionHistoryLimit": 0}
 
 
 def end_leases(world):
-    """Saves waiting for a dead process's Lease to lapse."""
+    """Saves waiting for a dead process's Lease to expire."""
     for name in world.names("Lease", world.state_namespace):
         world.delete("Lease", name, world.state_namespace)
 

@@ -42,6 +42,6 @@ def test_set_gives_what_the_tool_gives(row, entries):
         assert in_order(ours) == in_order(direct)
     assert len(ours) == int(row["objects"])
     for found in result.manifests:
-        assert found.twin is None
+        assert found.second_body is None
         lines = entries[found.origin.file].decode().split("\n")[found.origin.line - 1 :]
         assert "apiVersion" in lines[0] or "kind" in lines[0] or "kustomization" in found.origin.file

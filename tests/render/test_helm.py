@@ -109,14 +109,14 @@ def test_hooks_that_never_run_are_left_out_and_listed():
     ]
 
 
-def test_object_with_a_random_value_has_a_twin_that_went_through_the_whole_pipeline():
+def test_object_with_a_random_value_has_a_second_body_that_went_through_the_whole_pipeline():
     entries = {**CHART, "app/templates/random.yaml": config_map("random", a="x{{ randAlpha 24 }}", b="${B}")}
     config = {"path": "app", "labels": {"team": "shop"}, "kustomize": {"namespace": "x"}}
     random, web = build(entries, Context(variables={"B": "b"}), **config).manifests
-    assert web.twin is None
-    assert random.twin["data"]["a"] != random.body["data"]["a"]
-    assert random.twin == {**random.body, "data": {"a": random.twin["data"]["a"], "b": "b"}}
-    assert random.twin["metadata"] == {"name": "random", "namespace": "x", "labels": {"team": "shop"}}
+    assert web.second_body is None
+    assert random.second_body["data"]["a"] != random.body["data"]["a"]
+    assert random.second_body == {**random.body, "data": {"a": random.second_body["data"]["a"], "b": "b"}}
+    assert random.second_body["metadata"] == {"name": "random", "namespace": "x", "labels": {"team": "shop"}}
 
 
 @pytest.mark.parametrize(

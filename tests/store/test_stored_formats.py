@@ -9,7 +9,7 @@ import pytest
 from gitsync.apply.hashing.names import hashed_name, suffixed_by_kustomize
 from gitsync.config import AppSpec
 from gitsync.model.kinds import CONFIG_MAP, JOB, SECRET
-from gitsync.model.record import CommitHold, Entry, HookRun, Inventory, Pin, PruneHold, Source
+from gitsync.model.record import CommitHold, ConfigPin, Entry, HookRun, Inventory, PruneHold, Source
 from gitsync.store.record_format import (
     chunk_count,
     chunk_of,
@@ -90,7 +90,9 @@ def test_default_app_names_are_frozen(keys, name):
 
 ENTRIES = {
     SETTINGS: Entry("u1", "d1", "f1", prune="no", collected=True, foreign_keys=True),
-    JOB.ref("shop", "migrate"): Entry("u2", pin=Pin("basis", (("ConfigMap", "settings", "settings-abc"),))),
+    JOB.ref("shop", "migrate"): Entry(
+        "u2", pin=ConfigPin("basis", (("ConfigMap", "settings", "settings-abc"),))
+    ),
     PASSWORD: Entry(left_at=1.5, other_source=True, approval="held"),
 }
 INVENTORY = Inventory(

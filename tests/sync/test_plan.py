@@ -73,7 +73,7 @@ def test_what_an_object_needs(item, entry, live, purpose, verdict):
 
 def test_an_object_that_cannot_be_read_is_unknown_and_not_missing():
     (step,) = plan(declared(), entries={WEB: ENTRY}, live={}, unknown={WEB: UNREADABLE}).steps
-    assert step.verdict == Note("Unknown", "the API is down", revisit=True)
+    assert step.verdict == Note("Unknown", "the API is down", recheck=True)
 
 
 def test_a_narrow_scope_plans_those_objects_as_the_whole_plan_does():

@@ -14,7 +14,7 @@ from gitsync.model.annotations import APP_LABEL, COPY_OF, ORIGIN, OWNER, Policy
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.objects import Json, Ref, dicts, dig
 from gitsync.model.pod_templates import account_of, pod_specs, with_config_names
-from gitsync.model.record import Pin
+from gitsync.model.record import ConfigPin
 
 SERVICE_ACCOUNT_TOKEN = "kubernetes.io/service-account-token"
 _OUTDATED = "!"  # stored in records
@@ -115,7 +115,7 @@ def choose_names(
 
 
 def hash_config(
-    declared: DesiredSet, naming: Naming, pins: Mapping[Ref, Pin], salt: bytes
+    declared: DesiredSet, naming: Naming, pins: Mapping[Ref, ConfigPin], salt: bytes
 ) -> dict[Ref, Desired]:
     desired = dict(declared)
     in_use: set[Ref] = set()
@@ -148,12 +148,12 @@ def hash_config(
     return desired
 
 
-def outdated(pin: Pin) -> Pin:
+def outdated(pin: ConfigPin) -> ConfigPin:
     """Marks the pin of a workload that is due to restart. It applies again only if Git returns to it."""
     return pin if is_outdated(pin) else pin._replace(basis=_OUTDATED + pin.basis)
 
 
-def is_outdated(pin: Pin) -> bool:
+def is_outdated(pin: ConfigPin) -> bool:
     return pin.basis.startswith(_OUTDATED)
 
 

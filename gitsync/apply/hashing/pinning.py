@@ -33,7 +33,7 @@ from gitsync.model.digests import digest, have_other_salts, salted_digest
 from gitsync.model.objects import GroupKind, Json, Ref, dig
 from gitsync.model.pod_templates import mounted_config, templates, with_config_names
 from gitsync.model.problems import Failure
-from gitsync.model.record import Entry, Pin
+from gitsync.model.record import ConfigPin, Entry
 from gitsync.store.record import Record, inventory_of_owner
 
 
@@ -41,7 +41,7 @@ def cleans_up_after_itself(job: Desired) -> bool:
     return dig(job.body, "spec", "ttlSecondsAfterFinished") is not None
 
 
-def is_same_job(recorded: Pin | None, desired: Pin | None) -> bool:
+def is_same_job(recorded: ConfigPin | None, desired: ConfigPin | None) -> bool:
     """After a lost salt there is no telling, and not running a Job again is the safer guess."""
     if recorded is None or desired is None:
         return False
@@ -168,7 +168,7 @@ class ConfigPinning:
         live = self._config(ref)
         return live is not None and content_of(ref, live) == content_of(ref, config.body)
 
-    def _pin(self, workload: Desired, naming: Naming, declared: DesiredSet) -> Pin | None:
+    def _pin(self, workload: Desired, naming: Naming, declared: DesiredSet) -> ConfigPin | None:
         ref, names = workload.ref, naming.for_workload(workload)
         entry = self._entries.get(ref)
         old = entry.pin if entry else None
@@ -196,7 +196,7 @@ class ConfigPinning:
         plain = names.keys() - running.keys()
         if not plain <= unchanged or self._last_app_owes_it_a_roll(workload, plain):
             return None
-        return Pin(basis, _spelt(running))
+        return ConfigPin(basis, _spelt(running))
 
     def _last_app_owes_it_a_roll(self, workload: Desired, plain: Collection[Ref]) -> bool:
         """Whether the app that it comes from changed that config, and did not get as far as the workload."""
@@ -215,26 +215,26 @@ class ConfigPinning:
     def _is_unchanged(self, config: Desired) -> bool:
         return self._may_exist(config.ref) and self._holds_content_of(config.ref, config)
 
-    def _job_pin(self, job: Desired, names: dict[Ref, str], entry: Entry | None) -> Pin:
+    def _job_pin(self, job: Desired, names: dict[Ref, str], entry: Entry | None) -> ConfigPin:
         basis = salted_digest(without_random_values(job.body, job.random_fields).get("spec"), self._salt)
         old, exists = entry.pin if entry else None, self._may_exist(job.ref)
         has_run = entry is not None and bool(entry.uid) and cleans_up_after_itself(job)
-        if old and (old.basis == basis if exists else has_run and is_same_job(old, Pin(basis))):
+        if old and (old.basis == basis if exists else has_run and is_same_job(old, ConfigPin(basis))):
             return old._replace(basis=basis)
         with _no_guessing(job):
             live = self._live(job) if exists and job.needs else None
             if live is None:
-                return Pin(basis, _spelt(names))
+                return ConfigPin(basis, _spelt(names))
             running, body = _as_running(job, live, self._is_copy)
             if jobs.is_started_by(body, live):
                 # A plain name needs no new Job to give its Pods the current config.
                 current = {config: names[config] for config in running if config in names}
                 if current != running:
-                    return Pin(basis, _spelt(names))
-            pinned = replace(job, pin=Pin(basis, _spelt(running)))
+                    return ConfigPin(basis, _spelt(names))
+            pinned = replace(job, pin=ConfigPin(basis, _spelt(running)))
             if jobs.keeps_template(self._cluster, pinned, entry, body, live):
-                return Pin(basis, _spelt(running))
-        return Pin(basis, _spelt(names))
+                return ConfigPin(basis, _spelt(running))
+        return ConfigPin(basis, _spelt(names))
 
     def _names_it_runs_with(self, workload: Desired) -> dict[Ref, str] | None:
         """The copies that the live templates mount, if those are as declared in every other way.

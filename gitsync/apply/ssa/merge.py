@@ -28,7 +28,7 @@ from gitsync.model.report import SYNCED, Note
 
 _SECONDS_FOR_DELETION = 10
 _ATTEMPTS_ON_A_BUSY_OBJECT = 4
-_BUSY = Note("Unknown", "others are changing it too fast for it to be compared with Git", revisit=True)
+_BUSY = Note("Unknown", "others are changing it too fast for it to be compared with Git", recheck=True)
 
 
 class Evidence(NamedTuple):

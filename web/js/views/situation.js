@@ -47,7 +47,7 @@ function unattended({ app }) {
   const blame = [
     "What you see was recorded ",
     timeAgo(app.recordedAt),
-    ". A replica takes it once the last one's Lease has lapsed.",
+    ". A replica takes it once the last one's Lease has expired.",
   ];
   return { state: "Unknown", title: "No replica runs this app", blame };
 }
