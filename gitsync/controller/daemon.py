@@ -188,10 +188,8 @@ class Daemon:
                 for worker in workers:
                     if not (poller.task.is_closed or worker.is_stopped):
                         worker.polled(result := results[worker.app.ref])
-                        if isinstance(result, str) and worker.state.has_record:
-                            self._seen_commits.saw(
-                                (worker.app.source.repo, worker.app.ref), result, worker.fence.identity
-                            )
+                        if isinstance(result, str):
+                            self._seen_commits.saw(worker.app, result, worker.fence.identity)
         finally:
             poller.is_polling = False
         with self._lock:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 
-from gitsync.config.app import Address
+from gitsync.config.app import Address, AppSpec
 from gitsync.model.digests import digest
 from gitsync.model.problems import Failure
 from gitsync.model.redact import without_credentials
@@ -69,7 +69,8 @@ class SeenCommits:
         self._lock = threading.Lock()
         self.task = queue.task(pool, self._write)
 
-    def saw(self, source: RepoAndRef, sha: str, replica: str) -> None:
+    def saw(self, app: AppSpec, sha: str, replica: str) -> None:
+        source = app.source.repo, app.ref
         with self._lock:
             is_new, self._seen[source] = self._seen.get(source) != (sha, replica), (sha, replica)
         if is_new:
