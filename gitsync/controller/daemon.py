@@ -189,7 +189,7 @@ class Daemon:
                     if not (poller.task.is_closed or worker.is_stopped):
                         worker.polled(result := results[worker.app.ref])
                         if isinstance(result, str):
-                            self._seen_commits.saw(worker.app, result, worker.fence.identity)
+                            self._seen_commits.saw(worker.app, result, worker.fence)
         finally:
             poller.is_polling = False
         with self._lock:

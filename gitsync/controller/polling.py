@@ -14,6 +14,7 @@ from gitsync.model.redact import without_credentials
 from gitsync.runtime.queue import FairPool, WorkQueue
 from gitsync.sources.repository import Repository
 from gitsync.store.commits import RepoAndRef, write_seen_commits
+from gitsync.store.fence import WriteFence
 from gitsync.store.store import Store
 
 _POLLS_AT_ONCE = 16
@@ -64,24 +65,30 @@ class SeenCommits:
 
     def __init__(self, store: Store, queue: WorkQueue, pool: FairPool) -> None:
         self._store = store
-        self._seen: dict[RepoAndRef, tuple[str, str]] = {}  # the commit, and the replica's identity then
-        self._written: dict[RepoAndRef, tuple[str, str]] = {}
+        self._fence = WriteFence(None)
+        self._seen: dict[RepoAndRef, str] = {}
+        self._unwritten: set[RepoAndRef] = set()
         self._lock = threading.Lock()
-        self.task = queue.task(pool, self._write)
+        self._task = queue.task(pool, self._write)
 
-    def saw(self, app: AppSpec, sha: str, replica: str) -> None:
+    def saw(self, app: AppSpec, sha: str, fence: WriteFence) -> None:
         source = app.source.repo, app.ref
         with self._lock:
-            is_new, self._seen[source] = self._seen.get(source) != (sha, replica), (sha, replica)
-        if is_new:
-            self.task.request(_SECONDS_TO_BATCH_COMMITS)
+            if fence.lease and fence != self._fence:  # what was seen under a lost Lease may be out of date
+                self._fence, self._seen, self._unwritten = fence, {}, set()
+            if fence.lease and self._seen.get(source) != sha:
+                self._seen[source] = sha
+                self._unwritten.add(source)
+                self._task.request(_SECONDS_TO_BATCH_COMMITS)
 
     def _write(self) -> float | None:
         with self._lock:
-            due = dict(self._seen.items() - self._written.items())
+            fence, due = self._fence, {source: self._seen[source] for source in self._unwritten}
         try:
-            write_seen_commits(self._store, due)
+            write_seen_commits(self._store.guarded_by(fence.writing), due, fence.identity)
         except Failure:
-            return _SECONDS_AFTER_A_FAILED_WRITE
-        self._written |= due
+            return None if fence.lease and fence.lease.is_lost else _SECONDS_AFTER_A_FAILED_WRITE
+        with self._lock:
+            if fence == self._fence:
+                self._unwritten -= {source for source, sha in due.items() if self._seen[source] == sha}
         return None

@@ -21,9 +21,9 @@ def read_seen_commit(store: Store, source: RepoAndRef, replica: str) -> str | No
     return seen.get("commit") if seen.get("replica") == replica else None
 
 
-def write_seen_commits(store: Store, commits: Mapping[RepoAndRef, tuple[str, str]]) -> None:
+def write_seen_commits(store: Store, commits: Mapping[RepoAndRef, str], replica: str) -> None:
     """Stores each commit with the replica that saw it."""
-    new = {_key(source): {"commit": sha, "replica": replica} for source, (sha, replica) in commits.items()}
+    new = {_key(source): {"commit": sha, "replica": replica} for source, sha in commits.items()}
 
     def edit(old: Json) -> Json:
         others = [(key, seen) for key, seen in old.items() if key not in new]

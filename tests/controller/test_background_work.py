@@ -64,7 +64,7 @@ def test_an_idle_daemon_is_silent_and_a_restart_writes_nothing(world, caplog):
     daemon = InProcessDaemon(world, interval="100ms", settings=busy)
     daemon.reaches(sync="Synced", health="Healthy")
     idle_round()
-    assert written() == {f"gitsync.{world.name}.status"}
+    assert written() == {f"gitsync.{world.name}.status", "gitsync.commits"}  # both name the new process
 
 
 def test_a_watch_survives_a_silent_connection(world):

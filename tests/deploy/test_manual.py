@@ -7,13 +7,11 @@ from tests.deploy.installation import DEPLOY
 from tests.support.manifests import config_map, deployment, mounted, secret, service
 
 ROOT = DEPLOY.parent
-# tests/e2e/test_recovery.py asks for the backup commands under this name.
-ALIASES = {"operating.md": "guides/backup.md"}
 
 
 def kubectl_as_in(page, containing, world):
     """Runs the page's one kubectl command that holds those words, on this test's namespaces and files."""
-    lines = (ROOT / "docs" / ALIASES.get(page, page)).read_text().replace("\\\n", "").splitlines()
+    lines = (ROOT / "docs" / page).read_text().replace("\\\n", "").splitlines()
     (line,) = (line for line in lines if line.startswith("kubectl") and containing in line)
     ours = {"gitsync-system": world.state_namespace, "shop": world.namespace}
     ours |= {name: world.folder / name for name in ("records.yaml", "salt.yaml")}

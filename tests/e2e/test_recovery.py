@@ -139,8 +139,9 @@ def test_a_rollback_after_a_key_was_retired_takes_a_commit_that_the_new_key_open
 
 def test_a_rollback_to_a_commit_that_cannot_be_applied_is_refused_and_changes_nothing(world):
     broken = world.repo.commit({"broken.yaml": "kind: ["})
+    good = world.commit(*release(1))
     daemon = world.daemon()
-    daemon.deploy(*release(1))
+    daemon.follow(good)
     world.cli("suspend", world.name, "--reason", "hotfix")
     daemon.reaches(sync="Suspended")
     mark = world.mark()
@@ -178,18 +179,19 @@ def empty_plane(tmp_path_factory):
 
 def back_up(world):
     for file in ("> records.yaml", "> salt.yaml"):
-        kubectl_as_in("operating.md", file, world)
+        kubectl_as_in("guides/backup.md", file, world)
 
 
 def restore(world, plane):
     world.plane, world.kubeconfig = plane, plane.kubeconfig_for("gitsync")
     world.create_namespace(world.state_namespace)
-    kubectl_as_in("operating.md", "replace", world)
+    kubectl_as_in("guides/backup.md", "replace", world)
 
 
 def as_format_1(file):
     """The backup as the first release would have made it."""
     records = yaml.safe_load(file.read_text())
+    records["items"] = [body for body in records["items"] if body["kind"] == "ConfigMap"]
     for body in records["items"]:
         body.get("binaryData", {}).pop("additions", None)
         content = json.loads(body["data"]["content"])

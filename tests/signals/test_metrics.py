@@ -90,7 +90,7 @@ def test_the_alerts_and_the_manual_name_only_metrics_that_exist(busy):
     series = {key.split()[0] for key in samples(text)}
     in_alerts, in_manual = (
         set(re.findall(r"gitsync_\w+", file.read_text()))
-        for file in (MONITORING / "alerts.yaml", ROOT / "docs" / "signals.md")
+        for file in (MONITORING / "alerts.yaml", ROOT / "docs/reference/signals.md")
     )
     assert set() < in_alerts <= series
     assert families <= in_manual <= families | series

@@ -104,8 +104,8 @@ def test_wait_does_not_succeed_while_the_status_is_behind_the_commit_that_its_da
     eventually(lambda: read_seen_commit(store, source, replica) == status["target"])
     assert world.cli("wait", world.name, "--timeout=30s").returncode == 0
 
-    write_seen_commits(store, {source: ("f" * 40, replica)})
+    write_seen_commits(store, {source: "f" * 40}, replica)
     behind = world.cli("wait", world.name, "--timeout=0s")
     assert (behind.returncode, "has seen commit fffffff" in behind.stderr) == (1, True)
-    write_seen_commits(store, {source: ("f" * 40, "another-replica")})
+    write_seen_commits(store, {source: "f" * 40}, "another-replica")
     assert world.cli("wait", world.name, "--timeout=0s").returncode == 0
