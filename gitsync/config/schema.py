@@ -95,7 +95,7 @@ _DESCRIPTIONS = {
         ),
         "helm": "The Helm chart to render, and its values.",
         "labels": (
-            "Labels that gitsync adds to every object of the app. Selectors and Pod templates do not change."
+            "Labels that gitsync adds to every object of the app. Selectors and pod templates do not change."
         ),
         "vars": (
             "Values for `${NAME}` in the manifests. gitsync replaces variables only if the app has `vars` "

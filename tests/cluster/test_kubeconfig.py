@@ -12,6 +12,7 @@ import yaml
 from gitsync.cluster.auth.kubeconfig import load_context
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
+from gitsync.cluster.target import Target
 from gitsync.config import AppSpec, Settings
 from gitsync.model.problems import Failure
 from gitsync.sandbox.programs import ensure_programs
@@ -236,6 +237,6 @@ def test_an_apps_account_keeps_no_uid_or_group_of_the_user_to_act_as(world, file
     files.use(files.whole(files.strong | {"as": "someone", "as-groups": ["system:masters"], "as-uid": "7"}))
     app = AppSpec.model_validate(world.app(serviceAccount=f"{world.namespace}/deployer"))
     with closing(Connection.open()) as connection:
-        seen = user_info(Cluster(connection).for_app(app, Settings(world.state_namespace)))
+        seen = user_info(Target.of(Cluster(connection), app, Settings(world.state_namespace)).cluster)
     assert (seen["username"].split(":")[-1], "uid" in seen) == ("deployer", False)
     assert "system:masters" not in seen["groups"]

@@ -13,7 +13,9 @@ from gitsync.model.files import Commit, Snapshot
 from gitsync.model.history import last_healthy
 from gitsync.sources.worktree import Worktree
 from gitsync.status.reader import recorded_status
+from gitsync.store.commits import read_seen_commit
 from gitsync.store.controls import read_controls
+from gitsync.store.definitions import read_definition
 from gitsync.store.history import read_history
 from gitsync.store.record import load_existing
 from gitsync.store.record_format import FORMAT
@@ -28,8 +30,8 @@ def test_every_format_has_a_fixture():
     assert sorted(int(file.parent.name) for file in FIXTURES.glob("*/record.json")) == [*range(1, FORMAT + 1)]
 
 
-def restored(world, version):
-    for body in json.loads((FIXTURES / str(version) / "record.json").read_text()):
+def restored(world, version, file="record.json"):
+    for body in json.loads((FIXTURES / str(version) / file).read_text()):
         world.create(body, namespace=world.state_namespace)
     return Store(Cluster(Connection.open(world.kubeconfig)), world.state_namespace)
 
@@ -53,6 +55,8 @@ def test_a_record_of_format_1_opens_whole_and_its_commit_needs_no_write(world):
     assert [copy.object for copy in status.old_copies] == ["ConfigMap/shop/settings-7sf5sxtqiv"]
     assert read_controls(store, "shop").suspended_because == "stocktaking"
     assert last_healthy(read_history(store, "shop").history).subject == "Open the shop"
+    migrated = [(entry.id, entry.actor, entry.definition) for entry in read_history(store, "shop").history]
+    assert migrated == [(each, None, None) for each in ("dmwfbete", "d5vaaxdn")]
 
     # Other digests or names would make an upgrade write every object, or restart its Pods.
     record, app = load_existing(store, "shop"), AppSpec(repo="/srv/shop", name="shop", namespace="shop")
@@ -82,3 +86,12 @@ def test_a_record_of_format_2_opens_whole(world):
     assert [kept.object for kept in recorded_status(store, store.cluster, "shop").kept] == [
         "Secret/shop/token"
     ]
+
+
+def test_the_release_of_a_chart_in_format_2_opens_whole(world):
+    store = restored(world, 2, "chart.json")
+    (release,) = read_history(store, "shop").history
+    assert (release.id, release.actor, release.helm_mode) == ("wdsia4vx", "api", "install")
+    definition = AppSpec.model_validate(read_definition(store, "shop", release.definition))
+    assert (definition.repo, definition.helm.values) == ("file:///srv/shop", {"password": "not-a-real-one"})
+    assert read_seen_commit(store, (definition.repo, None), "vm-1547d7") == release.commit
