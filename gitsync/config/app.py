@@ -7,7 +7,7 @@ import re
 from functools import cached_property
 from typing import Annotated, Literal, NamedTuple
 
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationInfo, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, ValidationInfo, field_validator
 
 from gitsync.config.sections import (
     Auth,
@@ -56,7 +56,11 @@ def _account(text: str) -> str:
 
 
 DnsLabel = Annotated[str, AfterValidator(dns_label)]
-Duration = Annotated[float, BeforeValidator(lambda value: parse_duration(str(value)))]
+Duration = Annotated[
+    float,
+    BeforeValidator(lambda value: parse_duration(str(value))),
+    PlainSerializer(lambda seconds: f"{round(seconds * 1000)}ms"),
+]
 
 
 class Address(NamedTuple):

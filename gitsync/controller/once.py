@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from itertools import count
 
 from gitsync.cluster.informers import InformerCache
@@ -16,6 +17,7 @@ from gitsync.model.problems import Failure
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import OnChange
 from gitsync.model.status import AppStatus, AppSummary
+from gitsync.signals.dispatcher import Signals
 from gitsync.sources.repository import Repository
 from gitsync.store.fence import WriteFence
 from gitsync.store.holding import holding
@@ -45,7 +47,9 @@ def sync_once(
         repository = stack.enter_context(closing(Repository(app.repo, settings.cache_dir, auth=app.auth)))
         sha = repository.resolve(app.ref)
 
-        def start(fence: WriteFence, cache: InformerCache | None) -> ManagedApp:
+        def start(
+            app: AppSpec, installation: Installation, fence: WriteFence, cache: InformerCache | None
+        ) -> ManagedApp:
             managed = ManagedApp(
                 app, installation, fence, repository, cache, lambda _: woken.set(), on_change=on_change
             )
@@ -61,7 +65,11 @@ def sync_once(
                 break
             except Failure as failure:
                 if recovery := WriteFence.for_recovery(failure.problems[0]):
-                    start(recovery, None).reconciler.reconcile()
+                    # This pass always fails at the fence, which is nothing to notify anyone of.
+                    silent = replace(installation, signals=Signals(settings))
+                    start(
+                        app.model_copy(update={"notify": ()}), silent, recovery, None
+                    ).reconciler.reconcile()
                 delay = retry_delay(failure.problems, failures)
                 is_transient = all(problem.transient for problem in failure.problems)
                 if not is_transient or failures >= _MOST_RETRIES or time.monotonic() + delay > deadline:
@@ -73,7 +81,7 @@ def sync_once(
             stack.callback(cache.stop)
             cache.serve([app])
         stack.callback(installation.signals.close, _SECONDS_FOR_NOTIFICATIONS)
-        managed = start(fence, cache)
+        managed = start(app, installation, fence, cache)
         _run(managed, woken, deadline, on_wait, wait=wait)
         managed.writer.trace_lineage(managed.inbox.snapshot())
         with suppress(Failure):  # only other commands need the recorded status
@@ -105,6 +113,7 @@ def _run(
             return
         else:  # health may have changed since that pass looked, and the history and a rollback need it
             is_last = True
+            managed.inbox.objects_changed(())
 
 
 def _why_wait(result: Result, summary: AppSummary, *, wait: bool) -> str | None:

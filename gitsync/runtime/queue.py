@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from itertools import count
+from typing import Any
 from weakref import WeakSet
 
 from apscheduler.executors.debug import DebugExecutor
@@ -29,14 +30,20 @@ _task_numbers = count()
 log = logging.getLogger(__name__)
 
 
+class _InlineExecutor(DebugExecutor):  # type: ignore[misc]
+    """Runs a job on the scheduler's own thread, since it only puts a task into a pool."""
+
+    def submit_job(self, job: Any, run_times: object) -> None:
+        job.func()
+
+
 class WorkQueue:
     """Creates tasks, and runs the scheduler that starts them on time."""
 
     def __init__(self, heartbeat: float) -> None:
-        # A scheduled job only puts its task into a pool, so it can run on the scheduler's own thread.
         self._scheduler = BackgroundScheduler(
             timezone=UTC,
-            executors={"default": DebugExecutor()},
+            executors={"default": _InlineExecutor()},
             job_defaults={"coalesce": True, "misfire_grace_time": None},
         )
         self._heartbeat = heartbeat

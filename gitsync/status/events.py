@@ -53,6 +53,8 @@ class EventRecorder:
 
     def notice(self) -> None:
         """Reports what has changed in the status since the last call."""
+        if not self._inbox.snapshot().has_looked_for_previous:  # or it would repeat what was reported before
+            return
         with self._lock:
             summary = self._builder.summary()  # in the lock, so that an older one never follows a newer
             if self._inherited is None and (previous := self._inbox.snapshot().previous) and previous.summary:

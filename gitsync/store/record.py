@@ -130,8 +130,13 @@ class Record:
 
     def delete(self) -> None:
         """Deletes the record. The head and its chunks go last, so that a cut-off uninstall can resume."""
-        if secret := self.store.cluster.get(ref := definitions_ref(self.store, self.app), metadata_only=True):
-            self.store.cluster.delete(ref, secret["metadata"]["uid"])
+        ref = definitions_ref(self.store, self.app)
+        try:
+            if secret := self.store.cluster.get(ref, metadata_only=True):
+                self.store.cluster.delete(ref, secret["metadata"]["uid"])
+        except ApiError as error:
+            if error.status != 403:  # an account that may not use that Secret has not written it either
+                raise
         parts = self.store.parts(self.app)
         for part in sorted(parts, key=lambda part: (part.startswith(_CHUNK), part == INVENTORY)):
             self.store.cluster.delete(self.store.ref(self.app, part), parts[part])

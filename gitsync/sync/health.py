@@ -56,6 +56,7 @@ class HealthTracker:
         self._unhealthy: set[Ref] = set()
         self._unrated: set[Ref] = set()
         self._stale: set[Ref] = set()
+        self._next_look_for_config = 0.0  # a rollout sends many events a second
         self._lock = threading.Lock()
 
     def track(
@@ -139,6 +140,9 @@ class HealthTracker:
         unmanaged = {
             config for awaits in waiting.values() for config in awaits if not self._cache.get(config)
         }
+        if unmanaged and time.monotonic() < self._next_look_for_config:
+            return
+        self._next_look_for_config = time.monotonic() + 1 if unmanaged else 0.0
         missing = frozenset(ref for ref in unmanaged if not self._cache.cluster.get(ref, metadata_only=True))
         if missing != self.missing_config:
             self.missing_config = missing

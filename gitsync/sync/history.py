@@ -62,9 +62,7 @@ class ReleaseHistory:
         if change.verb not in ("repaired", "collected"):
             self._changes.append(change)
 
-    def synced(
-        self, outcome: Outcome, controls: Controls, started_at: datetime, *, was_healthy: bool
-    ) -> None:
+    def synced(self, outcome: Outcome, controls: Controls, started_at: datetime) -> None:
         """Adds a sync to the newest entry, or starts a new entry with it."""
         if outcome.commit is None or self._saved is None or (outcome.waiting and not outcome.plan):
             return
@@ -75,7 +73,7 @@ class ReleaseHistory:
             entries.insert(0, _opened(outcome.commit, outcome, started_at))
         entries[0] = head = _updated(entries[0], outcome, changes, controls)
         if outcome.began and (analysis is None or analysis.started_at != head.started_at):
-            analysis = self._next_analysis(head, now, was_healthy=was_healthy)
+            analysis = self._next_analysis(head, now, was_healthy=outcome.was_healthy)
         if outcome.plan:
             self._definition = outcome.plan.release.definition
             if analysis and analysis.started_at == head.started_at:
@@ -121,7 +119,11 @@ class ReleaseHistory:
 
     def _save_definition(self) -> None:
         in_use = [entry.definition for entry in self._current.history if entry.definition]
-        if self._definition and self._definition != self._saved_definition:
+        if (
+            self._definition
+            and self._definition.digest in in_use
+            and self._definition != self._saved_definition
+        ):
             try:
                 write_definition(self._store, self._app, self._definition, in_use)
                 self._saved_definition = self._definition

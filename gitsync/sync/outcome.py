@@ -35,6 +35,7 @@ class Outcome(Report):
     is_blocked: bool = False  # a gate stopped it before it began, as a suspension does
     waiting: Waiting | None = None
     approval: str | None = None  # the ID of the hold whose approval it used
+    was_healthy: bool = False  # the whole app, just before the plan was executed
     began: bool = False  # the app's own objects have started to change
     applied: bool = False
     is_settled: bool = False  # nothing is left to do

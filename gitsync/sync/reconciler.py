@@ -79,7 +79,7 @@ class Reconciler:
         *,
         is_daemon: bool,
     ) -> None:
-        """Health needs a subscription. Only a daemon enforces the last good commit and checks for drift."""
+        """Health needs a subscription. Only a daemon enforces the last good commit and repairs drift."""
         self._app = app
         self._inbox = inbox
         self._settings = directory.settings
@@ -150,7 +150,9 @@ class Reconciler:
         has_commit = "fetch" in messages.fields and not state.fetch.errors
         if has_commit or messages.wants_full_sync:
             schedule.request(Work.SYNC)
-        self._repairer.add(messages.edited)
+        self._repairer.add(
+            messages.edited if self._is_daemon else self._repairer.removed_by_ttl(messages.edited, state)
+        )
         if messages.health_changed:
             schedule.request(Work.HEALTH)
         return has_commit and not messages.edited
@@ -176,7 +178,8 @@ class Reconciler:
         return self._state
 
     def _set_controls(self, controls: Controls) -> AppState:
-        return self._set(controls=controls)
+        self._set_with_record(controls=controls)  # the record has just been read
+        return self._state
 
     def _set_with_record(self, state: AppState | None = None, **fields: Any) -> None:
         record = self._record
@@ -191,11 +194,14 @@ class Reconciler:
 
     def _load_previous(self) -> None:
         """Reads, once, the history and the status that the app's last holder left."""
-        self._history.load()
         if self._state.previous is None:
-            previous = read_previous_status(self._store, self._app.name)
-            jobs = {**previous.job_results, **self._state.job_results}
-            self._set_with_record(previous=previous, unused_since=previous.unused_since, job_results=jobs)
+            try:
+                self._history.load()
+                previous = read_previous_status(self._store, self._app.name)
+                jobs = {**previous.job_results, **self._state.job_results}
+                self._set_with_record(previous=previous, unused_since=previous.unused_since, job_results=jobs)
+            finally:
+                self._set(has_looked_for_previous=True)
 
     def _changed(self, change: Change) -> None:
         if self._subscription and change.ref.group_kind == kinds.JOB:
@@ -224,13 +230,19 @@ class Reconciler:
             return
         with suppress(Failure):  # the sync reports the same error
             self._load_previous()
-        was_healthy = self._note_health()
+        self._note_health()
         self._reporter.sync_started()
         outcome, started_at = Outcome(), datetime.now(UTC)
         self._set(is_settled=False)
         try:
             with reporting_to(outcome):
-                self._syncer.sync(state.head.sha, self._set_controls, outcome, was_settled=state.is_settled)
+                self._syncer.sync(
+                    state.head.sha,
+                    self._set_controls,
+                    self._note_health,
+                    outcome,
+                    was_settled=state.is_settled,
+                )
         finally:
             self._set(with_release(self._state, outcome))
         if outcome.problems and self._inbox.interrupt.stopping:
@@ -239,7 +251,7 @@ class Reconciler:
             self._reporter.sync_ended(outcome, (datetime.now(UTC) - started_at).total_seconds())
             # First, so that the new commit never reads Synced with the old one's health.
             self._follow(outcome)
-            self._history.synced(outcome, self._state.controls, started_at, was_healthy=was_healthy)
+            self._history.synced(outcome, self._state.controls, started_at)
             if outcome.applied:  # before it reads Synced, or a stop just then would lose the release
                 with suppress(Failure):
                     self._history.save()
@@ -272,7 +284,7 @@ class Reconciler:
             schedule.request(Work.WAIT, 0.1)
         is_transient = outcome.problems and all(problem.transient for problem in outcome.problems)
         self._transient_failures = self._transient_failures + 1 if is_transient else 0
-        if outcome.problems or any(note.recheck for note in outcome.notes.values()):
+        if outcome.problems or (self._is_daemon and any(note.recheck for note in outcome.notes.values())):
             schedule.retry(Work.SYNC, outcome.problems)
             self._set(is_settled=False)
         old_copies = state.inventory.old_copies()
@@ -314,7 +326,7 @@ class Reconciler:
             )
             unused_since = {ref: copy.unused_since for ref, copy in old.items() if copy.unused_since}
             state = replace(state, old_copies=old, unused_since=unused_since)
-        if self._record.inventory.old_copies() or outcome.problems:
+        if self._is_daemon and (self._record.inventory.old_copies() or outcome.problems):
             until_due = min(state.unused_since.values(), default=time.time()) + grace - time.time()
             # Look often at first, so that the status follows a rollout as the old Pods end.
             gap = backoff(self._schedule.count_attempt(Work.COLLECT), first=5, longest=math.inf)

@@ -7,8 +7,9 @@ import random
 from collections.abc import Collection
 from dataclasses import replace
 
+from gitsync.apply.hashing.pinning import cleans_up_after_itself
 from gitsync.config import Settings
-from gitsync.model.kinds import FOUNDATIONS
+from gitsync.model.kinds import FOUNDATIONS, JOB
 from gitsync.model.objects import Ref
 from gitsync.store.record import Record
 from gitsync.sync import drift
@@ -46,6 +47,13 @@ class Repairer:
         if edited:
             self._edited.update(edited)
             self._schedule.request(Work.REPAIR)
+
+    def removed_by_ttl(self, refs: Collection[Ref], state: AppState) -> list[Ref]:
+        """Picks the Jobs that their TTL may have removed. Only a repair can tell that they are not lost."""
+        desired = state.release.desired if state.release else {}
+        jobs = (ref for ref in refs if ref.group_kind == JOB and ref in desired)
+        absent = (ref for ref in jobs if self._subscription and not self._subscription.cached(ref))
+        return [ref for ref in absent if cleans_up_after_itself(desired[ref])]
 
     def retry(self) -> None:
         self.add(self._unrepaired)

@@ -97,6 +97,7 @@ class AppState:
     is_uninstalled: bool = False
     history: tuple[HistoryEntry, ...] = ()
     previous: PreviousStatus | None = None  # None until it has been read
+    has_looked_for_previous: bool = False
 
     # The release in force: the last one that began to apply.
     release: Release | None = None

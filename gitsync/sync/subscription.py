@@ -110,7 +110,7 @@ class Subscription:
             return None
         conditions = dicts(dig(cached.body, "status", "conditions"))
         ends = {each.get("type") for each in conditions if each.get("status") == "True"}
-        if "Failed" in ends:
+        if ends & {"Failed", "FailureTarget"}:  # health already calls it Degraded at the earlier of the two
             verdict = assess(without(cached.body, "metadata", "deletionTimestamp"))
             return JobResult(cached.live.uid, REDACTOR.text(verdict.reason))
         return JobResult(cached.live.uid, "") if "Complete" in ends else None

@@ -70,7 +70,15 @@ class Syncer:
         self._gates = gate_chain(app, directory, record.store, target)
         self._has_checked_for_backup = False
 
-    def sync(self, sha: str, set_controls: SetControls, outcome: Outcome, *, was_settled: bool) -> None:
+    def sync(
+        self,
+        sha: str,
+        set_controls: SetControls,
+        is_healthy: Callable[[], bool],
+        outcome: Outcome,
+        *,
+        was_settled: bool,
+    ) -> None:
         """Syncs the commit. After a settled sync it looks only at what the commit changes, if it can."""
         record, releases = self._record, self._releases
         outcome.before = self._load_record(trust=was_settled)
@@ -111,6 +119,7 @@ class Syncer:
         plan = outcome.plan = planner.plan(scope)
         if self._passes(Proposal(plan=plan), state, outcome):
             self._record_approval(plan, state, outcome)
+            outcome.was_healthy = is_healthy()
             self._executor.sync(plan, planner, siblings, outcome)
             self._restore_replicas(release, autoscalers, state, outcome)
 

@@ -1,10 +1,13 @@
 """Health as the watches show it, and the commands that wait for it."""
 
+import time
+
 import pytest
 
 from tests.support.manifests import (
     annotated,
     config_map,
+    container,
     crd,
     deployment,
     job,
@@ -139,3 +142,25 @@ def test_wait_tells_why_a_first_commit_fails(world):
     eventually(lambda: "broken.yaml:" in waiting.log.read_text())
     daemon.deploy(config_map(), health="Healthy")
     assert waiting.wait(60) == 0
+
+
+def test_a_sync_that_waits_for_health_leaves_a_hotfix_alone(world):
+    world.commit(deployment(image="web:unready"))
+    process = world.fork("sync", *world.source_flags(), "--wait", "--timeout=60s")
+    eventually(lambda: "waiting for" in process.log.read_text())
+    world.kubectl("set", "image", "deployment/web", "app=web:hotfix")
+    assert (process.wait(90), container(world.get("Deployment", "web"))["image"]) == (0, "web:hotfix")
+
+
+def test_a_missing_config_map_is_asked_for_once_a_second_however_many_events_come(world):
+    def asked():
+        return sum("configmaps/foreign" in request.path for request in proxy.requests)
+
+    proxy = world.behind_proxy()
+    world.commit(deployment(config="foreign"), deployment("other"))
+    daemon = world.daemon()
+    eventually(lambda: "foreign" in str(daemon.status()["healthMessage"]) and asked())
+    before, started, path = asked(), time.monotonic(), world.path("Deployment", "other") + "/status"
+    for count in range(1, 100):
+        world.request("PATCH", path, {"status": {"collisionCount": count}}, "application/merge-patch+json")
+    assert asked() - before <= time.monotonic() - started + 2

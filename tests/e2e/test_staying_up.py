@@ -1,5 +1,7 @@
 """The daemon outlives broken watches, outages and changed rights."""
 
+import threading
+
 from tests.support.manifests import binding, config_map, crd, deployment, role, rule, service, widget
 from tests.support.waiting import eventually
 
@@ -88,3 +90,20 @@ def test_a_kind_that_may_not_be_listed_spoils_no_other(world):
     assert_drift_is_repaired(world)
     world.patch("ClusterRole", world.name, {"rules": [*rules, rule("services", "*")]})
     daemon.reaches(health="Healthy", errors=[])
+
+
+def test_a_daemon_is_ready_while_its_first_sync_still_runs(world):
+    is_applying, may_go_on = threading.Event(), threading.Event()
+
+    def hold_the_apply(request):
+        if request.method == "PATCH" and "deployments" in request.path:
+            is_applying.set()
+            may_go_on.wait(60)
+
+    world.behind_proxy().interfere = hold_the_apply
+    world.commit(deployment())
+    daemon = world.daemon()
+    world.callback(may_go_on.set)
+    assert is_applying.wait(45)
+    eventually(lambda: daemon.http.get("/readyz").status_code == 200, timeout=10)
+    assert daemon.status()["sync"] == "Syncing"

@@ -91,7 +91,7 @@ def test_a_record_of_format_2_opens_whole(world):
 def test_the_release_of_a_chart_in_format_2_opens_whole(world):
     store = restored(world, 2, "chart.json")
     (release,) = read_history(store, "shop").history
-    assert (release.id, release.actor, release.helm_mode) == ("wdsia4vx", "api", "install")
+    assert (release.id, release.actor, release.helm_mode) == ("cxyzhkjq", "api", "install")
     definition = AppSpec.model_validate(read_definition(store, "shop", release.definition))
-    assert (definition.repo, definition.helm.values) == ("file:///srv/shop", {"password": "not-a-real-one"})
-    assert read_seen_commit(store, (definition.repo, None), "vm-1547d7") == release.commit
+    assert (definition.repo, definition.helm.values) == ("/srv/shop", {"password": "not-a-real-one"})
+    assert read_seen_commit(store, (definition.repo, None), "vm-a8690d") == release.commit

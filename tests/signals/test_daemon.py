@@ -1,9 +1,11 @@
 """A real daemon, heard through a webhook, commit statuses and /metrics."""
 
+import time
 from functools import partial
 
 from gitsync.signals import dispatcher
 from tests.controller.in_process import InProcessDaemon
+from tests.support.admission import Webhook, wait_until_refused
 from tests.support.manifests import config_map
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
@@ -79,3 +81,30 @@ def test_one_sync_tells_of_every_app_and_warns_of_a_lost_message(world, receiver
     assert done.returncode == 1
     assert sorted(body["app"] for body in receiver.bodies(2)) == ["cart", "shop"]
     assert "it answered 410" in done.stderr
+
+
+def test_a_restart_repeats_no_notification_however_slowly_it_reads_the_record(world, receiver):
+    world.commit(config_map())
+    notify = [receiver.config(events=["failed", "recovered"])]
+    daemon = world.daemon(notify=notify)
+    daemon.reaches(sync="Synced")
+    daemon.follow(world.repo.commit({"broken.yaml": "kind: [\n"}), "Failed")
+    receiver.bodies(1)
+    eventually(lambda: "broken.yaml" in world.cli("status", world.name).stdout)
+    daemon.close()
+    world.behind_proxy().interfere = lambda request: time.sleep(0.6) if ".history" in request.path else None
+    daemon = world.daemon(notify=notify)
+    daemon.reaches(sync="Failed")
+    daemon.deploy(config_map(), config_map("more"))
+    assert [body["event"] for body in receiver.bodies(2)] == ["failed", "recovered"]
+
+
+def test_a_sync_that_gets_past_a_dead_webhook_reports_no_failure(world, receiver):
+    hook, notify = world.enter_context(Webhook(world.folder)), [receiver.config(events=["failed"])]
+    blocking = hook.configuration(world.name, "*", world.state_namespace)
+    world.delete_afterwards(blocking)
+    world.deploy(config_map(), hook.configuration(world.name, "*", "nowhere"), notify=notify)
+    world.patch("ValidatingWebhookConfiguration", world.name, {"webhooks": blocking["webhooks"]})
+    wait_until_refused(world, "POST", world.path("ConfigMap", "", world.state_namespace), config_map("x"))
+    world.deploy(config_map(), config_map("more"), notify=notify)
+    assert receiver.posts == []

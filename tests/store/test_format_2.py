@@ -109,3 +109,12 @@ def test_wait_does_not_succeed_while_the_status_is_behind_the_commit_that_its_da
     assert (behind.returncode, "has seen commit fffffff" in behind.stderr) == (1, True)
     write_seen_commits(store, {source: "f" * 40}, "another-replica")
     assert world.cli("wait", world.name, "--timeout=0s").returncode == 0
+
+
+def test_a_definition_that_first_changed_no_output_is_stored_with_the_next_release(world, store):
+    world.deploy(config_map(key="one"))
+    daemon = world.daemon(healthTimeout="99s")
+    eventually(lambda: history(world)[0]["healthyAt"])
+    daemon.deploy(config_map(key="two"))
+    stored = [read_definition(store, world.name, entry["definition"]) for entry in history(world)]
+    assert [AppSpec.model_validate(each).health_timeout for each in stored] == [99, 300]
