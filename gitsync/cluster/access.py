@@ -40,16 +40,12 @@ class OwnAccess:
         return "gitsync's own access depends on it" if needed else None
 
     def is_narrowed_by(self, ref: Ref, live: Json, result: Json) -> bool:
-        """RBAC lets no one grant what they lack, so no later commit could give it back."""
+        """Whether a change takes rights from gitsync. RBAC would not let a later commit restore them."""
         if ref.group_kind in kinds.BINDINGS:
-            loses_a_subject = any(
-                each not in dicts(result.get("subjects")) for each in dicts(live.get("subjects"))
-            )
-            return (
-                loses_a_subject
-                and self._binds_us(live, ref.namespace)
-                and not self._binds_us(result, ref.namespace)
-            )
+            remaining = dicts(result.get("subjects"))
+            if all(subject in remaining for subject in dicts(live.get("subjects"))):
+                return False
+            return self._binds_us(live, ref.namespace) and not self._binds_us(result, ref.namespace)
         return ref.group_kind in kinds.ROLES and not _covers(result, live) and ref in self._roles
 
     @cached_property
@@ -101,13 +97,13 @@ def who_am_i(cluster: Cluster) -> Json:
     """Asks the API server for our `username` and `groups`."""
     resource = cluster.resource(_SELF_REVIEW)
     review = {"apiVersion": f"{_SELF_REVIEW.group}/{resource.version}", "kind": _SELF_REVIEW.kind}
-    # It stores nothing either way, but an audit log shows only a dry run as no write.
+    # A review stores nothing, but without dryRun it looks like a write in the audit log.
     reply = cluster.request("POST", resource.path(), query={"dryRun": "All"}, body=review)
     return dig(reply, "status", "userInfo") or {}
 
 
 def _covers(role: Json, other: Json) -> bool:
-    """Every right that `other` grants. Where unsure, as with a wildcard in a URL, it says no."""
+    """Whether `role` grants every right of `other`. False if unsure, as with a wildcard in a URL."""
 
     def allows(rule: Json, right: tuple[str | None, ...]) -> bool:
         *named, name = zip(_RULE_KEYS, right, strict=True)

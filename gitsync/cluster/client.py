@@ -1,4 +1,4 @@
-"""Reads and writes objects as plain JSON, and rides out the briefest faults."""
+"""Reads and writes objects as plain JSON, and retries brief errors."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from functools import cache
-from itertools import count
 from typing import Any, TypeVar
 
-from gitsync.cluster.connection import APPLY, JSON, Connection, Dropped, WriteGuard, unguarded
+from gitsync.cluster.connection import APPLY, JSON, MERGE_PATCH, Connection, Dropped, WriteGuard
 from gitsync.cluster.discovery import AGGREGATED, Catalog, Discovery, Resource
 from gitsync.cluster.errors import ApiError
 from gitsync.model.kinds import NAMESPACE
@@ -28,22 +28,23 @@ _THREADS = 8  # more only queue up in the server
 _METADATA_PAGE, _FULL_PAGE = 250, 50
 _QUICK_RETRIES = 4
 _LONGEST_QUICK_WAIT = 5.0
+_SECONDS_BETWEEN_DISCOVERIES = 2.0
 
 
 class Cluster:
     def __init__(self, connection: Connection, scope: Sequence[str] = ()) -> None:
-        """With a scope, a request for anything outside those namespaces is refused here, and never sent."""
+        """`scope` limits the client to those namespaces. A request outside them is never sent."""
         self.connection = connection
         self.interrupt = Interrupt()
         self.scope = tuple(dict.fromkeys(scope))
-        self.user: str | None = None  # whom we impersonate
-        self._guard: WriteGuard = unguarded
+        self.user: str | None = None  # the user to impersonate
+        self._guard: WriteGuard = nullcontext
         self._discovery = Discovery()
         self._identity = cache(self._read_identity)  # shared with the copies that `_with` makes
 
     @property
     def is_confined(self) -> bool:
-        """It cannot count on being allowed to list a kind in all namespaces at once."""
+        """Whether the client may lack the right to list a kind across all namespaces."""
         return bool(self.scope or self.user)
 
     def interrupted_by(self, interrupt: Interrupt) -> Cluster:
@@ -59,25 +60,26 @@ class Cluster:
         """Returns a client that impersonates no account, and may also reach the state namespace."""
         return self.as_user(None, self.scope and tuple(dict.fromkeys((*self.scope, state_namespace))))
 
-    def request(self, method: str, path: str, **options: Any) -> Any:
-        """Longer faults are left to the caller, which can wait without holding a worker."""
+    def request(self, method: str, path: str, **options: Any) -> Json:
+        """Sends a request, with a few quick retries. The caller retries longer errors, without a thread."""
         options.setdefault("as_user", self.user)
         if method != "GET" and "dryRun" not in options.get("query", ()):
             options["guard"] = self._guard
-        for failures in count():
+        failures = 0
+        while True:
             self.interrupt.last_progress = time.monotonic()
             try:
                 return self.connection.send(method, path, **options)
             except (Dropped, ApiError) as error:
                 asked = error.problems[0].retry_after
-                passing = isinstance(error, Dropped) or error.status == 429 or asked
-                if not passing or failures >= _QUICK_RETRIES or asked > _LONGEST_QUICK_WAIT:
+                is_brief = isinstance(error, Dropped) or error.status == 429 or asked
+                if not is_brief or failures >= _QUICK_RETRIES or asked > _LONGEST_QUICK_WAIT:
                     raise
                 self.interrupt.sleep(max(asked, backoff(failures, first=0.05, longest=1.0)))
-        raise AssertionError("count() does not end")
+            failures += 1
 
     def in_parallel(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Results in order. After an exception no more items start, and it is raised once the rest end."""
+        """Runs `work` on each item, and returns the results in order. After an error, no more items start."""
         results: list[Any] = [None] * len(items)
         queue = iter(enumerate(items))
         failed = threading.Event()
@@ -105,17 +107,21 @@ class Cluster:
         return results
 
     def catalog(self, *, max_age: float = float("inf")) -> Catalog:
-        return self._discovery.catalog(self._discover, max_age=max_age)
+        return self._discovery.catalog(self._discover, max_age)
 
     def catalog_with(self, kinds: Iterable[tuple[GroupKind, str | None]]) -> Catalog:
-        return self._discovery.catalog_with(self._discover, kinds)
+        """Returns the catalog. It is refreshed, at a limited rate, if it lacks a kind in that version."""
+        catalog = self.catalog()
+        if all(catalog.find(kind, version) for kind, version in kinds):
+            return catalog
+        return self.catalog(max_age=_SECONDS_BETWEEN_DISCOVERIES)
 
     def identity(self) -> str:
-        """The UID of kube-system, which lasts as long as the cluster. Empty where it may not be read."""
+        """Returns the UID of kube-system, which identifies the cluster. Empty if it may not be read."""
         return "" if self.is_confined else self._identity()
 
     def lacks(self, kind: GroupKind, *, max_age: float = 0) -> bool:
-        """The kind is gone, rather than moved to another version or unavailable."""
+        """Whether the kind is gone, and has not merely moved to another version or become unavailable."""
         catalog = self.catalog(max_age=max_age)
         return not catalog.find(kind) and kind.group not in catalog.unavailable_groups
 
@@ -125,9 +131,8 @@ class Cluster:
             return resource
         if kind.group in catalog.unavailable_groups:
             raise ApiError(503, f"the API {kind.group} is unavailable")
-        raise ApiError(
-            404, f"the cluster does not serve {kind}" + (f" in version {version}" if version else "")
-        )
+        in_version = f" in version {version}" if version else ""
+        raise ApiError(404, f"the cluster does not serve {kind}{in_version}")
 
     def path(self, kind: GroupKind, namespace: str, name: str = "", version: str | None = None) -> str:
         resource = self.resource(kind, version)
@@ -139,15 +144,7 @@ class Cluster:
         return Live.of(body["metadata"], has_status=self.resource(ref.group_kind).has_status)
 
     def get(self, ref: Ref, version: str | None = None, *, metadata_only: bool = False) -> Json | None:
-        try:
-            found: Json = self.request(
-                "GET", self._path(ref, version), accept=METADATA if metadata_only else JSON
-            )
-        except ApiError as error:
-            if error.status == 404 and not error.kind_not_served:
-                return None
-            raise
-        return found
+        return self._on_object("GET", ref, version, accept=METADATA if metadata_only else JSON)
 
     def pages(
         self,
@@ -163,10 +160,9 @@ class Cluster:
                 yield from self.pages(kind, each, labels=labels, metadata_only=metadata_only, version=version)
             return
         path = self.path(kind, namespace, version=version)
-        query = {
-            "limit": str(_METADATA_PAGE if metadata_only else _FULL_PAGE),
-            **({"labelSelector": labels} if labels else {}),
-        }
+        query = {"limit": str(_METADATA_PAGE if metadata_only else _FULL_PAGE)}
+        if labels:
+            query["labelSelector"] = labels
         while True:
             page = self.request("GET", path, query=query, accept=METADATA_LIST if metadata_only else JSON)
             token = dig(page, "metadata", "continue")
@@ -176,24 +172,20 @@ class Cluster:
             page.clear()  # the caller still holds it while the next one loads
             query = {**query, "continue": token}
 
-    def items(
-        self, kind: GroupKind, namespace: str = "", *, labels: str = "", metadata_only: bool = False
-    ) -> Iterator[Json]:
-        for page in self.pages(kind, namespace, labels=labels, metadata_only=metadata_only):
+    def items(self, kind: GroupKind, namespace: str = "", **options: Any) -> Iterator[Json]:
+        """Yields the objects of a kind. It takes the same options as `pages`."""
+        for page in self.pages(kind, namespace, **options):
             yield from page.get("items") or ()
 
-    def items_in_any_version(
-        self, kind: GroupKind, namespace: str, *, metadata_only: bool = False
-    ) -> Iterator[Json]:
-        """Nothing where the kind is gone. An object may come twice, after a version has failed midway.
+    def items_in_any_version(self, kind: GroupKind, namespace: str, **options: Any) -> Iterator[Json]:
+        """Lists objects in the first version that works. An object may come twice if one fails midway.
 
         With a conversion webhook down, only the version in which the objects are stored can be listed.
         """
         versions: list[str | None] = [None, *list(self.catalog().resources.get(kind, ()))[1:]]
         for version in versions:
             try:
-                for page in self.pages(kind, namespace, metadata_only=metadata_only, version=version):
-                    yield from page.get("items") or ()
+                yield from self.items(kind, namespace, version=version, **options)
             except ApiError as error:
                 if error.kind_not_served and self.lacks(kind):
                     return
@@ -206,17 +198,14 @@ class Cluster:
         query = {"force": "true", **_write_query(dry_run)}
         accept = METADATA if metadata_only else JSON
         path = self._path(ref, version_of(body))
-        reply: Json = self.request("PATCH", path, query=query, body=body, content_type=APPLY, accept=accept)
-        return reply
+        return self.request("PATCH", path, query=query, body=body, content_type=APPLY, accept=accept)
 
     def create(self, ref: Ref, body: Json, *, dry_run: bool = False) -> Json:
         path = self.path(ref.group_kind, ref.namespace, version=version_of(body))
-        reply: Json = self.request("POST", path, query=_write_query(dry_run), body=body)
-        return reply
+        return self.request("POST", path, query=_write_query(dry_run), body=body)
 
     def update(self, ref: Ref, body: Json) -> Json:
-        reply: Json = self.request("PUT", self._path(ref), query=_write_query(), body=body, accept=METADATA)
-        return reply
+        return self.request("PUT", self._path(ref), query=_write_query(), body=body, accept=METADATA)
 
     def merge_patch(
         self,
@@ -228,25 +217,15 @@ class Cluster:
         dry_run: bool = False,
         metadata_only: bool = True,
     ) -> Json:
-        options = {
-            "query": _write_query(dry_run),
-            "content_type": "application/merge-patch+json",
-            "accept": METADATA if metadata_only else JSON,
-        }
         path = f"{self._path(ref, version)}/{subresource}".removesuffix("/")
-        reply: Json = self.request("PATCH", path, body=patch, **options)
-        return reply
+        query, accept = _write_query(dry_run), METADATA if metadata_only else JSON
+        return self.request("PATCH", path, query=query, body=patch, content_type=MERGE_PATCH, accept=accept)
 
     def delete(self, ref: Ref, uid: str, resource_version: str | None = None) -> Json | None:
-        """Deletes that very object. Returns it if it lingers, as it does with a finalizer."""
+        """Deletes the object with this UID. Returns it if it still exists, as it does with a finalizer."""
         preconditions = {"uid": uid, **({"resourceVersion": resource_version} if resource_version else {})}
         options = {"propagationPolicy": "Background", "preconditions": preconditions}
-        try:
-            reply: Json = self.request("DELETE", self._path(ref), body=options)
-        except ApiError as error:
-            if error.status == 404 and not error.kind_not_served:
-                return None
-            raise
+        reply = self._on_object("DELETE", ref, body=options)
         return reply if dig(reply, "metadata", "deletionTimestamp") else None
 
     def ensure_namespace(self, name: str) -> None:
@@ -257,6 +236,15 @@ class Cluster:
             if error.status != 409:
                 raise
 
+    def _on_object(self, method: str, ref: Ref, version: str | None = None, **options: Any) -> Json | None:
+        """Sends a request for one object. Returns None if the object does not exist."""
+        try:
+            return self.request(method, self._path(ref, version), **options)
+        except ApiError as error:
+            if error.status == 404 and not error.kind_not_served:
+                return None
+            raise
+
     def _read_identity(self) -> str:
         try:
             namespace = self.request("GET", "/api/v1/namespaces/kube-system", accept=METADATA)
@@ -266,7 +254,7 @@ class Cluster:
             return ""
         return str(namespace["metadata"]["uid"])
 
-    def _discover(self, path: str) -> Any:
+    def _discover(self, path: str) -> Json:
         return self.request("GET", path, accept=f"{AGGREGATED},{JSON}", as_user=None)
 
     def _path(self, ref: Ref, version: str | None = None) -> str:

@@ -15,7 +15,7 @@ from email.utils import parsedate_to_datetime
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import urlencode
 
 import urllib3
@@ -27,35 +27,32 @@ from gitsync.cluster.errors import ApiError, Unauthorized, Unreachable
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
 
-# Surrounds the sending of a write to a path, and raises Failure where there must be none.
-WriteGuard = Callable[[str], AbstractContextManager[None]]
+# Surrounds a write to an API path, and raises Failure if the write is not allowed.
+WriteGuard = Callable[[str], AbstractContextManager[object]]
 
 REQUESTS: Counter[tuple[str, str]] = Counter()  # by method, and the status or "error"
 _COUNTING = threading.Lock()
 JSON = "application/json"
 APPLY = "application/apply-patch+yaml"
+MERGE_PATCH = "application/merge-patch+json"
 CONNECT_TIMEOUT = 5.0
 READ_TIMEOUT = 40.0  # longer than the 30 s that an admission webhook may take
 _SECONDS_BETWEEN_RELOADS = 2.0
 _CHUNK_BYTES = 256 * 1024
-_LEADS_ELSEWHERE = Problem(
-    "the kubeconfig now leads to another server or user, so it is not followed",
-    "restart gitsync if that change is meant",
+_OTHER_DESTINATION = Problem(
+    "the kubeconfig now names another server or user, so gitsync ignores the change",
+    "restart gitsync if you intended that change",
 )
 # An apply body is parsed as YAML, which rejects or rewrites these and does not know surrogate pairs.
 _UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-def unguarded(path: str) -> AbstractContextManager[None]:
-    return nullcontext()
-
-
 class Dropped(Unreachable):
-    """The connection broke, rather than timing out or being refused, so trying again at once is cheap."""
+    """An open connection broke. Unlike after a timeout or a refusal, it is cheap to retry at once."""
 
 
 class Stream:
-    """A reply of one JSON value a line."""
+    """A streamed reply that has one JSON value on each line."""
 
     def __init__(self, response: urllib3.HTTPResponse) -> None:
         self._response = response
@@ -66,17 +63,17 @@ class Stream:
             *lines, partial = (partial + chunk).split(b"\n")
             yield from map(json.loads, lines)
 
-    def cut(self) -> None:
+    def interrupt(self) -> None:
         """Ends a read that blocks in another thread."""
         with suppress(OSError, ValueError, RuntimeError):  # it had already ended
             self._response.shutdown()
 
 
 class Connection:
-    """To one server, as one user. Of the kubeconfig, only credentials and the authority may change."""
+    """Connects to one server as one user. A reload changes only the credentials and the CA certificate."""
 
     def __init__(self, load: Callable[[str | None], KubeContext], context: str | None = None) -> None:
-        """`load` reads the context of that name anew, or the current one."""
+        """`load` reads the named context from the kubeconfig, or the current context if given None."""
         self._session = KubeSession(load(context))
         self.context = self._session.context
         self.host = self._session.host
@@ -86,15 +83,15 @@ class Connection:
         self._reloading = threading.Lock()
         self._reloaded_at = -math.inf
         self._reload_problem: Problem | None = None
-        self._last_date = "", 0.0  # the header of the last reply, and when that came
+        self._last_date = "", 0.0  # the Date header of the last reply, and when it arrived
 
     @classmethod
     def open(cls, kubeconfig: Path | None = None, context: str | None = None) -> Connection:
-        """Reads the configuration, and sends nothing."""
+        """Reads the kubeconfig. It sends no request."""
         return cls(partial(load_context, kubeconfig), context)
 
     def reopen(self) -> Connection:
-        """Another connection by the same context, whichever is the current one by now."""
+        """Opens another connection with the same context, even if the current context has changed."""
         return Connection(self._load, self.context.name)
 
     def send(
@@ -108,25 +105,24 @@ class Connection:
         accept: str = JSON,
         timeout: float = READ_TIMEOUT,
         as_user: str | None = None,
-        guard: WriteGuard = unguarded,
-    ) -> Any:
+        guard: WriteGuard = nullcontext,
+    ) -> Json:
         headers = self._headers(as_user, {"Accept": accept, "Content-Type": content_type})
         payload = encode_for_apply(body) if content_type == APPLY else body
-        with self._reaching():
+        with self._network_errors():
             content = self._call(method, path, query, headers, payload, timeout, guard).data
         try:
-            return json.loads(content)
+            return cast(Json, json.loads(content))
         except ValueError:
+            message = f"{self.host} does not answer like a Kubernetes API server"
             fix = "check the server's address in the kubeconfig"
-            raise Unreachable(
-                Problem(f"{self.host} does not answer as Kubernetes does", fix, transient=True)
-            ) from None
+            raise Unreachable(Problem(message, fix, transient=True)) from None
 
     @contextmanager
     def stream(
         self, path: str, query: Mapping[str, str], accept: str, *, timeout: float, as_user: str | None = None
     ) -> Iterator[Stream]:
-        with self._reaching():
+        with self._network_errors():
             headers = self._headers(as_user, {"Accept": accept})
             response = self._call("GET", path, query, headers, None, timeout)
             try:
@@ -136,7 +132,7 @@ class Connection:
                 response.release_conn()
 
     def server_time(self) -> float:
-        """Now, by the server's clock and rounded down to the second. Ours until a reply has told it."""
+        """Returns the server's time, up to a second behind. Before the first reply, it is the local time."""
         date, received_at = self._last_date
         try:
             return parsedate_to_datetime(date).timestamp() + time.monotonic() - received_at
@@ -154,7 +150,7 @@ class Connection:
         headers: urllib3.HTTPHeaderDict,
         body: Any,
         timeout: float,
-        guard: WriteGuard = unguarded,
+        guard: WriteGuard = nullcontext,
         *,
         may_retry: bool = True,
     ) -> urllib3.HTTPResponse:
@@ -195,12 +191,11 @@ class Connection:
         return urllib3.HTTPHeaderDict([*own.items(), ("User-Agent", self._user_agent), *identity])
 
     def _review_access(self, review: Json) -> Json:
-        # It stores nothing either way, but an audit log shows only a dry run as no write.
-        reply: Json = self.send("POST", ACCESS_REVIEWS, query={"dryRun": "All"}, body=review)
-        return reply
+        # A review stores nothing, but without dryRun it looks like a write in the audit log.
+        return self.send("POST", ACCESS_REVIEWS, query={"dryRun": "All"}, body=review)
 
     def _reload(self, refused: Credential | None = None) -> None:
-        """Reads the kubeconfig again, unless that was just done. It never follows it elsewhere."""
+        """Reads the kubeconfig again, at a limited rate. It never switches to another server or user."""
         with self._reloading:
             if time.monotonic() - self._reloaded_at < _SECONDS_BETWEEN_RELOADS:
                 return
@@ -213,24 +208,25 @@ class Connection:
                 self._reload_problem = failure.problems[0]
                 return
             if fresh.context.destination != self.context.destination:
-                self._reload_problem = _LEADS_ELSEWHERE
+                self._reload_problem = _OTHER_DESTINATION
             elif not fresh.is_same_as(self._session):
                 self._session = fresh
 
     @contextmanager
-    def _reaching(self) -> Iterator[None]:
+    def _network_errors(self) -> Iterator[None]:
+        """Turns network errors into Unreachable."""
         from kubernetes.client.exceptions import ApiException
 
         try:
             yield
         except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
-            if isinstance(_innermost(error), ssl.SSLError):
-                self._reload()  # the authority or our certificate may have been replaced
+            root = _innermost(error)  # its text has no memory address, so a repeat does not look new
+            if isinstance(root, ssl.SSLError):
+                self._reload()  # the CA certificate or the client certificate may have been replaced
             dropped = isinstance(error, urllib3.exceptions.ProtocolError) or "EOF" in str(error)
+            cause = getattr(root, "strerror", None) or str(root) or type(root).__name__
             fix = "check that it is up, and that the kubeconfig and context are the right ones"
-            problem = Problem(
-                f"cannot reach the cluster at {self.host}: {_cause(error)}", fix, transient=True
-            )
+            problem = Problem(f"cannot reach the cluster at {self.host}: {cause}", fix, transient=True)
             raise (Dropped if dropped else Unreachable)(problem) from None
 
 
@@ -243,9 +239,3 @@ def _innermost(error: BaseException) -> BaseException:
     while inner := error.__cause__ or error.__context__:
         error = inner
     return error
-
-
-def _cause(error: BaseException) -> str:
-    """The innermost error, which has no memory addresses that would make each repeat look new."""
-    error = _innermost(error)
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__

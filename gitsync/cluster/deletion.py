@@ -25,7 +25,7 @@ class Deleter:
         self._cluster = target.cluster
 
     def why_kept(self, ref: Ref, live: Live) -> Note | None:
-        """Why it must not be deleted, even with a person's approval."""
+        """Returns why it must not be deleted, even with a person's approval."""
         if live.policy.paused:
             return Note("Kept", f"it has {PAUSED}")
         if reason := self.access.why_needed(ref):
@@ -40,33 +40,33 @@ class Deleter:
         return protected and Note("Kept", f"{holds(ref, protected)}, which {protected.protection}")
 
     def why_risky(self, ref: Ref, live: Live) -> str | None:
-        """Why deleting it can lose data, and so needs a person's approval."""
+        """Returns why deleting it can lose data, and so needs a person's approval."""
         if self.dependents.may_own_unseen_claims(ref):
             return f"may own a {kinds.PVC.kind}"
         return self._data_at_risk(ref, live)
 
     def why_not_replaced(self, ref: Ref, live: Live) -> str | None:
-        """Why it must not be deleted to make way for a new one, which no person approves."""
+        """Returns why it must not be deleted and created again. A replacement never asks for approval."""
         return self._why_kept_for_now(ref, live) or ((risk := self.why_risky(ref, live)) and f"it {risk}")
 
     def why_hook_stays(self, ref: Ref, live: Live, *, is_run: bool) -> str | None:
-        """Git asks for a hook to be deleted, so only data that is known of stops that. A run's is scratch."""
+        """Returns why a hook must not be deleted. Data counts only if it is known, and is not a run's."""
         cause = self._why_kept_for_now(ref, live)
         return cause or (None if is_run else (risk := self._data_at_risk(ref, live)) and f"it {risk}")
 
     def delete(self, ref: Ref, judged: Live) -> Live | None:
-        """Deletes the object only if it is still as it was judged. Returns it while it lingers."""
+        """Deletes the object, unless its UID, owner or policy has changed. Returns it if it still exists."""
         if note := self.why_kept(ref, judged):
             raise Failure(Problem(f"it is not deleted: {note.message}", ref=ref, transient=note.recheck))
         cluster, now = self._cluster, judged
         for _ in cluster.interrupt.attempts(_SECONDS_FOR_A_BUSY_OBJECT):
             try:
-                lingering = cluster.delete(ref, now.uid, now.resource_version)
+                remaining = cluster.delete(ref, now.uid, now.resource_version)
             except ApiError as error:
                 if error.status != 409:
                     raise
             else:
-                return cluster.live(ref, lingering) if lingering else None
+                return cluster.live(ref, remaining) if remaining else None
             if (body := cluster.get(ref, metadata_only=True)) is None:
                 return None
             now = cluster.live(ref, body)

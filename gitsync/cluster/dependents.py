@@ -1,9 +1,10 @@
-"""Finds what else a deletion would take along."""
+"""Finds the other objects that would be deleted together with an object."""
 
 from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
@@ -32,7 +33,7 @@ _IN_EVERY_NAMESPACE = {
 
 class Dependent(NamedTuple):
     ref: Ref
-    protection: str | None = None  # why it must never be deleted for this app's sake
+    protection: str | None = None  # why this app must never cause its deletion
     is_foreign: bool = False  # it is neither the app's, nor made for one of the app's objects
 
 
@@ -41,49 +42,45 @@ class _Owned(NamedTuple):
     hides_claims: bool
 
 
+@dataclass(eq=False)
 class Dependents:
-    """Remembers what it has read, so it is meant to last for one pass."""
+    """Looks up the dependents of objects. It caches what it reads, so use one for each pass."""
 
-    def __init__(self, cluster: Cluster, owner: str, *, thorough: bool = False) -> None:
-        """Without `thorough`, only claims are looked for under an object of a built-in kind."""
-        self._cluster = cluster
-        self._owner = owner
-        self._thorough = thorough
+    cluster: Cluster
+    owner: str
+    thorough: bool = False  # otherwise, only PersistentVolumeClaims are looked for under a built-in kind
+
+    def __post_init__(self) -> None:
         self._contents = cache(self._find_contents)
         self._owned = cache(self._find_owned)
-        self._metadata = cache(lambda ref: dig(cluster.get(ref, metadata_only=True), "metadata"))
+        self._metadata = cache(lambda ref: dig(self.cluster.get(ref, metadata_only=True), "metadata"))
 
     def of(self, ref: Ref, uid: str) -> list[Dependent]:
-        """What would go with it, apart from what its controller made and can make again."""
+        """Returns what would be deleted with it, except what its controller can create again."""
         contents = self._contents(ref) if ref.group_kind in kinds.FOUNDATIONS else []
-        every_kind = self._looks_at_every_kind(ref)
-        owned = self._owned(ref.namespace, every_kind).by_owner.get(uid, [])
+        owned = self._owned_near(ref).by_owner.get(uid, [])
         containers = (each.ref for each in owned if each.ref.group_kind in kinds.FOUNDATIONS)
-        return [
-            *contents,
-            *owned,
-            *(inner for container in containers for inner in self._contents(container)),
-        ]
+        return [*contents, *owned, *(inner for each in containers for inner in self._contents(each))]
 
     def may_own_unseen_claims(self, ref: Ref) -> bool:
-        """It is of a kind that can own claims, and we may not list them or follow their owners."""
+        """Whether it could own PersistentVolumeClaims that gitsync may not list, or trace to their owner."""
         can_own = ref.group_kind == kinds.STATEFUL_SET or kinds.is_custom(ref.group_kind)
-        return can_own and self._owned(ref.namespace, self._looks_at_every_kind(ref)).hides_claims
+        return can_own and self._owned_near(ref).hides_claims
 
     def is_going(self, ref: Ref) -> bool:
-        """It is gone or being deleted, or the garbage collector is about to delete it."""
+        """Whether it is gone or being deleted, or the garbage collector is about to delete it."""
         metadata = self._metadata(ref)
         if metadata is None or metadata.get("deletionTimestamp"):
             return True
         owners = [owner for owner, _ in self._owners(metadata) if owner != ref]
         return bool(owners) and all(self.is_going(owner) for owner in owners)
 
-    def _looks_at_every_kind(self, ref: Ref) -> bool:
-        return self._thorough or kinds.is_custom(ref.group_kind)
+    def _owned_near(self, ref: Ref) -> _Owned:
+        return self._owned(ref.namespace, self.thorough or kinds.is_custom(ref.group_kind))
 
     def _find_contents(self, container: Ref) -> list[Dependent]:
-        """What is in that Namespace, or of that CRD's kind."""
-        catalog = self._cluster.catalog(max_age=0)
+        """Returns the protected and foreign objects in a Namespace, or of a CRD's kind."""
+        catalog = self.cluster.catalog(max_age=0)
         if container.group_kind == kinds.CRD:
             plural, _, group = container.name.partition(".")
             its_kinds = [r.kind for r in catalog.deletable() if (r.plural, r.kind.group) == (plural, group)]
@@ -94,7 +91,7 @@ class Dependents:
             found = self._list([r.kind for r in catalog.deletable() if r.namespaced], container.name)
         contents = []
         for ref, metadata in found.items():
-            # An object whose owners go too is covered by them.
+            # If all its owners are deleted too, they are reported in its place.
             owners = [owner for owner, _ in self._owners(metadata)]
             is_covered = bool(owners) and all(owner in found and owner != ref for owner in owners)
             protection = self._protection(ref, metadata)
@@ -108,7 +105,7 @@ class Dependents:
         if every_kind:
             candidates = [
                 resource.kind
-                for resource in self._cluster.catalog().deletable()
+                for resource in self.cluster.catalog().deletable()
                 if (resource.namespaced if namespace else resource.kind in kinds.HOLD_DATA)
                 and resource.kind not in _MADE_BY_WORKLOADS
             ]
@@ -129,11 +126,11 @@ class Dependents:
     def _list(
         self, wanted: list[GroupKind], namespace: str, on_forbidden: Callable[[GroupKind], None] | None = None
     ) -> dict[Ref, Json]:
-        """The metadata of what is not being deleted already."""
+        """Lists the metadata of these kinds, without the objects that are already being deleted."""
 
         def list_kind(kind: GroupKind) -> list[tuple[Ref, Json]]:
             try:
-                bodies = self._cluster.items_in_any_version(kind, namespace, metadata_only=True)
+                bodies = self.cluster.items_in_any_version(kind, namespace, metadata_only=True)
                 return [(ref_of(kind, body), body["metadata"]) for body in bodies]
             except ApiError as error:
                 if error.status != 403 or on_forbidden is None:
@@ -141,11 +138,11 @@ class Dependents:
                 on_forbidden(kind)
                 return []
 
-        lists = self._cluster.in_parallel(list_kind, sorted(set(wanted) - _DERIVED))
+        lists = self.cluster.in_parallel(list_kind, sorted(set(wanted) - _DERIVED))
         return {ref: meta for pairs in lists for ref, meta in pairs if not meta.get("deletionTimestamp")}
 
     def _ancestors(self, metadata: Json) -> Iterator[str]:
-        """The uid of each owner, nearest first."""
+        """Yields the UID of each direct or indirect owner, nearest first."""
         seen: set[str] = set()
         pending = [metadata]
         while pending:
@@ -158,7 +155,7 @@ class Dependents:
     def _is_foreign(self, ref: Ref, metadata: Json | None, below: frozenset[Ref]) -> bool:
         if metadata is None or metadata.get("deletionTimestamp"):
             return False
-        if dig(metadata, "annotations", OWNER) == self._owner:
+        if dig(metadata, "annotations", OWNER) == self.owner:
             return False
         if owners := [owner for owner, _ in self._owners(metadata) if owner not in {ref, *below}]:
             return any(self._is_foreign(owner, self._metadata(owner), below | {ref}) for owner in owners)
@@ -170,15 +167,15 @@ class Dependents:
         other = dig(metadata, "annotations", OWNER)
         # An operator may have copied that annotation from an owner which has since moved to this app.
         managers = {entry.get("manager") for entry in dicts(metadata.get("managedFields"))}
-        if other not in (None, self._owner) and (MANAGER in managers or not _is_controlled(metadata)):
+        if other not in (None, self.owner) and (MANAGER in managers or not _is_controlled(metadata)):
             return f"belongs to the app {other}"
         if dig(metadata, "labels", RECORD_LABEL):
-            return "is a record of gitsync's"
+            return "is one of gitsync's records"
         return "is marked to be kept" if policy_of(metadata).prune == "no" else None
 
     def _owners(self, metadata: Json) -> Iterator[tuple[Ref, str]]:
         for owner in dicts(metadata.get("ownerReferences")):
-            if resource := self._cluster.catalog().find(group_kind_of(owner)):
+            if resource := self.cluster.catalog().find(group_kind_of(owner)):
                 namespace = metadata.get("namespace", "") if resource.namespaced else ""
                 yield resource.kind.ref(namespace, owner["name"]), owner["uid"]
 

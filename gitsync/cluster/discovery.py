@@ -1,4 +1,4 @@
-"""Which kinds the server has, and where. Two requests, repeated only when a kind is not found."""
+"""Discovers which kinds the server has, and their API paths. Each discovery takes two requests."""
 
 from __future__ import annotations
 
@@ -7,7 +7,6 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import Any
 from urllib.parse import quote
 
 from gitsync.model.objects import GroupKind, Json, dig
@@ -17,7 +16,6 @@ AGGREGATED = ",".join(
     f"application/json;g=apidiscovery.k8s.io;v={version};as=APIGroupDiscoveryList"
     for version in ("v2", "v2beta1")
 )
-_SECONDS_BETWEEN_REFRESHES = 2.0
 
 
 @dataclass(frozen=True)
@@ -30,6 +28,18 @@ class Resource:
     verbs: frozenset[str]
     aliases: tuple[str, ...] = ()  # its singular and short names
 
+    @classmethod
+    def of(cls, group: str, version: str, item: Json) -> Resource:
+        return cls(
+            GroupKind(group, dig(item, "responseKind", "kind") or ""),
+            version,
+            item["resource"],
+            namespaced=item["scope"] == "Namespaced",
+            has_status=any(sub["subresource"] == "status" for sub in item.get("subresources") or ()),
+            verbs=frozenset(item.get("verbs") or ()),
+            aliases=(item.get("singularResource") or "", *(item.get("shortNames") or ())),
+        )
+
     def path(self, namespace: str = "", name: str = "") -> str:
         root = f"/apis/{self.kind.group}/{self.version}" if self.kind.group else f"/api/{self.version}"
         scope = f"/namespaces/{quote(namespace, safe='')}" if namespace and self.namespaced else ""
@@ -39,16 +49,19 @@ class Resource:
 @dataclass(frozen=True)
 class Catalog:
     resources: dict[GroupKind, dict[str, Resource]] = field(default_factory=dict)  # preferred version first
-    unavailable_groups: frozenset[str] = frozenset()
     # By GROUP/VERSION: the kinds that an unavailable API had when it last answered, if that is known.
     unavailable_kinds: dict[str, frozenset[str]] = field(default_factory=dict)
+
+    @property
+    def unavailable_groups(self) -> set[str]:
+        return {api.partition("/")[0] for api in self.unavailable_kinds}
 
     def find(self, kind: GroupKind, version: str | None = None) -> Resource | None:
         versions = self.resources.get(kind, {})
         return versions.get(version) if version else next(iter(versions.values()), None)
 
     def kinds_by_api(self) -> dict[str, frozenset[str]]:
-        """By `apiVersion`. An API that is unavailable still exists, and so is among them."""
+        """Returns the kinds of each `apiVersion`, including the APIs that are unavailable."""
         served = defaultdict(set)
         for kind, versions in self.resources.items():
             for version in versions:
@@ -56,7 +69,7 @@ class Catalog:
         return {api: frozenset(names) for api, names in served.items()} | self.unavailable_kinds
 
     def deletable(self) -> list[Resource]:
-        """Each kind whose objects are stored, in its preferred version."""
+        """Returns the kinds that can be listed and deleted, each in its preferred version."""
         preferred = (next(iter(versions.values())) for versions in self.resources.values())
         return [resource for resource in preferred if {"list", "delete"} <= resource.verbs]
 
@@ -74,30 +87,20 @@ class Catalog:
                     unavailable[api] = frozenset(filter(None, listed)) or known.get(api, frozenset())
                     continue
                 for item in version.get("resources") or ():
-                    kind = GroupKind(name, (item.get("responseKind") or {}).get("kind", ""))
-                    resources.setdefault(kind, {})[version["version"]] = Resource(
-                        kind,
-                        version["version"],
-                        item["resource"],
-                        namespaced=item["scope"] == "Namespaced",
-                        has_status=any(
-                            sub["subresource"] == "status" for sub in item.get("subresources") or ()
-                        ),
-                        verbs=frozenset(item.get("verbs") or ()),
-                        aliases=(item.get("singularResource") or "", *(item.get("shortNames") or ())),
-                    )
-        return cls(resources, frozenset(api.partition("/")[0] for api in unavailable), unavailable)
+                    resource = Resource.of(name, version["version"], item)
+                    resources.setdefault(resource.kind, {})[resource.version] = resource
+        return cls(resources, unavailable)
 
 
 class Discovery:
-    """Shared by all apps. Each call takes the caller's way to GET a path, so that its waits can be cut."""
+    """Caches the catalog for all apps. Each caller passes its own `get`, so that it can be interrupted."""
 
     def __init__(self) -> None:
         self._catalog: Catalog | None = None
         self._read_at = 0.0
         self._lock = threading.Lock()
 
-    def catalog(self, get: Callable[[str], Any], *, max_age: float = float("inf")) -> Catalog:
+    def catalog(self, get: Callable[[str], Json], max_age: float) -> Catalog:
         oldest = time.monotonic() - max_age
         if self._catalog is not None and self._read_at >= oldest:
             return self._catalog
@@ -106,19 +109,9 @@ class Discovery:
                 started = time.monotonic()
                 replies = [get("/api"), get("/apis")]
                 if any(reply.get("kind") != "APIGroupDiscoveryList" for reply in replies):
-                    raise Failure(
-                        Problem("the server has no aggregated discovery", "use Kubernetes 1.28 or later")
-                    )
+                    fix = "use Kubernetes 1.28 or later"
+                    raise Failure(Problem("the server has no aggregated discovery", fix))
                 groups = (group for reply in replies for group in reply.get("items") or ())
                 self._catalog = Catalog.of(groups, self._catalog)
                 self._read_at = started
             return self._catalog
-
-    def catalog_with(
-        self, get: Callable[[str], Any], kinds: Iterable[tuple[GroupKind, str | None]]
-    ) -> Catalog:
-        """Looks again, at a limited rate, if one of the kinds is missing in the given version."""
-        catalog = self.catalog(get)
-        if all(catalog.find(kind, version) for kind, version in kinds):
-            return catalog
-        return self.catalog(get, max_age=_SECONDS_BETWEEN_REFRESHES)

@@ -1,4 +1,4 @@
-"""The API server's refusals, sorted into those that may pass and those that will not."""
+"""Errors from the API server, classified as transient or permanent."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from gitsync.model.problems import Failure, Problem
 _SCHEMA_MISMATCH = re.compile(r"failed to create typed patch object(?: \([^)]*\))?: (?:errors:\s*)?")
 # A patch that does not fit the schema is quoted back with the whole live object in it.
 _QUOTED_PATCH = re.compile(r'^\s*"" is invalid: patch: Invalid value: "(?:\\.|[^"\\])*+": ')
-_PASSING_REFUSALS = re.compile(
+_TRANSIENT_MESSAGES = re.compile(
     r"because it is being terminated|custom resource definition is terminating|status unknown for quota"
     r'|serviceaccount "default" not found|not yet ready to handle request'
 )
@@ -24,7 +24,7 @@ class Unreachable(Failure):
 
 
 class Unauthorized(Unreachable):
-    """We have no credentials that the server accepts."""
+    """gitsync has no credentials that the server accepts."""
 
 
 class ApiError(Failure):
@@ -39,7 +39,7 @@ class ApiError(Failure):
         self.schema_mismatch = bool(_SCHEMA_MISMATCH.search(message))
         self.message = _SCHEMA_MISMATCH.sub("", _QUOTED_PATCH.sub("", message))
         self.transient = not self.schema_mismatch and (
-            status in (408, 409, 429) or status >= 500 or bool(_PASSING_REFUSALS.search(message))
+            status in (408, 409, 429) or status >= 500 or bool(_TRANSIENT_MESSAGES.search(message))
         )
         self.problem = Problem(self.message, transient=self.transient, retry_after=retry_after)
         super().__init__(self.problem)
@@ -64,7 +64,7 @@ class ApiError(Failure):
 
     @property
     def kind_not_served(self) -> bool:
-        """A missing object or Namespace is named in the details; a missing API is not."""
+        """Whether the API itself is missing. A 404 for a missing object or Namespace has its name."""
         return self.status == 404 and not self.details.get("name")
 
 

@@ -1,19 +1,31 @@
-"""Caches the managed objects: one watch for each kind in use, shared by the apps of one account."""
+"""Caches the managed objects and their Pods. The apps of one account share the watches."""
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from gitsync.cluster.client import Cluster, ref_of
-from gitsync.cluster.pod_informers import PodCache, Trimmer
 from gitsync.cluster.watch import Watch
 from gitsync.config import AppSpec, Settings
 from gitsync.model.annotations import APP_LABEL, OWNER
 from gitsync.model.kinds import POD, is_custom
 from gitsync.model.live import Live
 from gitsync.model.objects import GroupKind, Json, Ref, dig
+
+_Workloads = dict[tuple[str, str], tuple[str, Ref]]  # by kind and name: the app and the workload
+
+
+class Trimmer(NamedTuple):
+    """The functions that cut objects down to what health needs. They come from a higher layer."""
+
+    needs_body: Callable[[GroupKind], bool]
+    trim: Callable[..., Json]
+    trim_pod: Callable[[Json], Json]
+    workloads_of: Callable[[Json], Iterable[tuple[str, str]]]  # the kind and name of a Pod's owners
 
 
 class WatchKey(NamedTuple):
@@ -40,74 +52,123 @@ class Subscriber(Protocol):
 
 
 class Informer:
+    """Caches the managed objects of one kind."""
+
     def __init__(self, cache: InformerCache, key: WatchKey, *, keep_spec: bool) -> None:
         self.objects: dict[Ref, CachedObject] | None = None  # None until the first list
         self.error: str | None = None
         self.keep_spec = keep_spec
-        self.skipped_apps: set[str] = set()  # apps whose objects were dropped as foreign
+        self.skipped_apps: set[str] = set()  # apps that were not served when their objects arrived
         self._cache = cache
         self._key = key
-        self._kind = kind = key.kind
-        self._with_body = keep_spec or cache.trimmer.needs_body(kind)
-        self.watch = Watch(
-            cache.cluster,
-            kind,
-            self,
-            timeout=cache.timeout,
-            namespace=key.namespace,
-            labels=APP_LABEL,
-            metadata_only=not self._with_body,
+        self._with_body = keep_spec or cache.trimmer.needs_body(key.kind)
+        self.watch = cache.start_watch(
+            key.kind, self, namespace=key.namespace, labels=APP_LABEL, metadata_only=not self._with_body
         )
 
     def listed(self, bodies: Iterator[Json]) -> None:
-        self.objects = {ref_of(self._kind, body): seen for body in bodies if (seen := self._seen(body))}
+        self.objects = {ref_of(self._key.kind, body): it for body in bodies if (it := self._to_cache(body))}
         self.error = None
-        self._cache.tell_all(self._key)
+        self._cache.notify_relisted(self._key)
 
     def changed(self, body: Json, *, deleted: bool) -> None:
         assert self.objects is not None
-        ref, new = ref_of(self._kind, body), None if deleted else self._seen(body)
+        ref, new = ref_of(self._key.kind, body), None if deleted else self._to_cache(body)
         old = self.objects.get(ref)
         if new:
             self.objects[ref] = new
         else:
             self.objects.pop(ref, None)
         edited = not (old and new and old.live.fingerprint == new.live.fingerprint)
-        for app in {seen.app for seen in (old, new) if seen}:
-            if subscriber := self._cache.subscribers.get(app):
-                subscriber.objects_changed([ref], edited=edited)
+        for app in {cached.app for cached in (old, new) if cached}:
+            self._cache.notify_changed(app, [ref], edited=edited)
 
     def failed(self, cause: str) -> None:
         if cause != self.error:
             self.error = cause
-            self._cache.tell_all(self._key)
+            self._cache.notify_relisted(self._key)
 
-    def _seen(self, body: Json) -> CachedObject | None:
+    def _to_cache(self, body: Json) -> CachedObject | None:
         app = dig(body, "metadata", "labels", APP_LABEL)
         owner = dig(body, "metadata", "annotations", OWNER)
         if owner and owner.partition("/")[0] != self._cache.installation:
             return None
         if app not in self._cache.app_names:
             self.skipped_apps.add(app)
-        if app not in self._cache.app_names:  # asked again, as `serve` may have just missed the note
+        if app not in self._cache.app_names:  # checked again, since `serve` may have run in between
             return None
-        live = self._cache.cluster.live(ref_of(self._kind, body), body)
-        return CachedObject(
-            app, live, self._cache.trimmer.trim(body, keep_spec=self.keep_spec) if self._with_body else None
-        )
+        live = self._cache.cluster.live(ref_of(self._key.kind, body), body)
+        trimmed = self._cache.trimmer.trim(body, keep_spec=self.keep_spec) if self._with_body else None
+        return CachedObject(app, live, trimmed)
+
+
+class PodInformer:
+    """Caches the Pods of the managed workloads in one namespace. All other Pods are dropped on arrival."""
+
+    def __init__(self, cache: InformerCache, namespace: str, workloads: _Workloads) -> None:
+        self.workloads = workloads
+        self.pods: dict[Ref, dict[str, Json]] = {}  # by workload, then by name
+        self.error: str | None = None
+        self._cache = cache
+        self._owners_by_pod: dict[str, list[Ref]] = {}
+        self.watch = cache.start_watch(POD, self, namespace=namespace)
+
+    def listed(self, bodies: Iterator[Json]) -> None:
+        pods: dict[Ref, dict[str, Json]] = defaultdict(dict)
+        owners_by_pod = {}
+        for pod in bodies:
+            if owners := self._owners(pod):
+                name, trimmed = pod["metadata"]["name"], self._cache.trimmer.trim_pod(pod)
+                owners_by_pod[name] = owners
+                for owner in owners:
+                    pods[owner][name] = trimmed
+        self.pods, self._owners_by_pod, self.error = dict(pods), owners_by_pod, None
+        self._notify([ref for _, ref in self.workloads.values()])
+
+    def changed(self, body: Json, *, deleted: bool) -> None:
+        name = body["metadata"]["name"]
+        before, now = self._owners_by_pod.pop(name, []), [] if deleted else self._owners(body)
+        # Each map is replaced rather than changed, since other threads read them.
+        for owner in set(before) - set(now):
+            self.pods[owner] = {other: pod for other, pod in self.pods[owner].items() if other != name}
+        if now:
+            self._owners_by_pod[name], trimmed = now, self._cache.trimmer.trim_pod(body)
+            for owner in now:
+                self.pods[owner] = {**self.pods.get(owner, {}), name: trimmed}
+        self._notify({*before, *now})
+
+    def failed(self, cause: str) -> None:
+        if cause != self.error:
+            self.error, self.pods, self._owners_by_pod = cause, {}, {}
+            self._notify([ref for _, ref in self.workloads.values()])
+
+    def _owners(self, pod: Json) -> list[Ref]:
+        workloads = self.workloads
+        return [workloads[key][1] for key in self._cache.trimmer.workloads_of(pod) if key in workloads]
+
+    def _notify(self, refs: Collection[Ref]) -> None:
+        by_app: dict[str, list[Ref]] = defaultdict(list)
+        for ref in refs:
+            if found := self.workloads.get((ref.kind, ref.name)):
+                by_app[found[0]].append(ref)
+        for app, its_refs in by_app.items():
+            self._cache.notify_changed(app, its_refs, edited=False)
 
 
 class InformerCache:
+    """Runs one watch for each kind in use, and one for the Pods of each namespace that has workloads."""
+
     def __init__(self, cluster: Cluster, settings: Settings, trimmer: Trimmer) -> None:
         self.cluster = cluster
         self.trimmer = trimmer
-        self.timeout = settings.watch_timeout
+        self.start_watch = partial(Watch, cluster, timeout=settings.watch_timeout)
         self.installation = settings.state_namespace
         self.app_names: frozenset[str] = frozenset()
-        self.subscribers: dict[str, Subscriber] = {}
         self.informers: dict[WatchKey, Informer] = {}
-        self.pods = PodCache(cluster, self.timeout, trimmer, self._pods_changed)
-        self._checked: set[GroupKind] = set()
+        self._pod_informers: dict[str, PodInformer] = {}  # by namespace
+        self._checked: set[GroupKind] = set()  # the kinds that have a custom health check
+        self._subscribers: dict[str, Subscriber] = {}
+        self._workloads: dict[str, frozenset[Ref]] = {}  # by app
         self._wanted: dict[str, frozenset[WatchKey]] = {}
         self._lock = threading.Lock()
         self._stopped = False
@@ -129,17 +190,17 @@ class InformerCache:
         self, app: str, subscriber: Subscriber, keys: frozenset[WatchKey], workloads: frozenset[Ref]
     ) -> None:
         with self._lock:
-            self.subscribers[app] = subscriber
+            self._subscribers[app] = subscriber
             self._wanted[app] = keys
-            self._cover(app, workloads)
+            self._update_watches(app, workloads)
 
     def unsubscribe(self, app: str) -> None:
         with self._lock:
             self._wanted.pop(app, None)
-            self.subscribers.pop(app, None)
-            self._cover(app, frozenset())
+            self._subscribers.pop(app, None)
+            self._update_watches(app, frozenset())
 
-    def _cover(self, app: str, workloads: frozenset[Ref]) -> None:
+    def _update_watches(self, app: str, workloads: frozenset[Ref]) -> None:
         """Starts and stops watches so that they cover what every app wants, and no more."""
         if self._stopped:
             return
@@ -148,11 +209,26 @@ class InformerCache:
             self.informers.pop(key).watch.stop()
         for key in wanted - self.informers.keys():
             self.informers[key] = Informer(self, key, keep_spec=key.kind in self._checked)
-        self.pods.follow(app, workloads)
+        if self._workloads.get(app, frozenset()) != workloads:
+            self._workloads[app] = workloads
+            if not workloads:
+                del self._workloads[app]
+            self._update_pod_watches()
 
-    def _pods_changed(self, app: str, refs: Collection[Ref]) -> None:
-        if subscriber := self.subscribers.get(app):
-            subscriber.objects_changed(refs, edited=False)
+    def _update_pod_watches(self) -> None:
+        wanted: dict[str, _Workloads] = defaultdict(dict)
+        for app, refs in self._workloads.items():
+            for ref in refs:
+                wanted[ref.namespace][ref.kind, ref.name] = app, ref
+        for namespace in self._pod_informers.keys() - wanted.keys():
+            self._pod_informers.pop(namespace).watch.stop()
+        for namespace, workloads in wanted.items():
+            if (informer := self._pod_informers.get(namespace)) is None:
+                self._pod_informers[namespace] = PodInformer(self, namespace, workloads)
+                continue
+            grew, informer.workloads = not workloads.keys() <= informer.workloads.keys(), workloads
+            if grew:  # the new workload's Pods were dropped when they arrived
+                informer.watch.list_again()
 
     def key_of(self, ref: Ref) -> WatchKey:
         return WatchKey(ref.group_kind, ref.namespace if self.cluster.is_confined else "")
@@ -163,7 +239,16 @@ class InformerCache:
     def pods_of(self, ref: Ref) -> list[Json]:
         """Returns a workload's Pods, or a Pod itself."""
         cached = self.get(ref) if ref.group_kind == POD else None
-        return [cached.body] if cached and cached.body else self.pods.pods_of(ref)
+        return [cached.body] if cached and cached.body else self.pods_owned_by(ref)
+
+    def pods_owned_by(self, workload: Ref) -> list[Json]:
+        informer = self._pod_informers.get(workload.namespace)
+        return list(informer.pods.get(workload, {}).values()) if informer else []
+
+    def pod_watch_errors(self, app: str) -> set[str]:
+        down = {name: error for name, it in self._pod_informers.copy().items() if (error := it.error)}
+        workloads = self._workloads.get(app, ()) if down else ()
+        return {down[ref.namespace] for ref in workloads if ref.namespace in down}
 
     def get(self, ref: Ref) -> CachedObject | None:
         informer = self.informer_of(ref)
@@ -175,14 +260,18 @@ class InformerCache:
             if is_custom(key.kind) and not informer.objects:
                 informer.watch.list_again()
 
-    def tell_all(self, key: WatchKey) -> None:
+    def notify_changed(self, app: str, refs: Collection[Ref], *, edited: bool) -> None:
+        if subscriber := self._subscribers.get(app):
+            subscriber.objects_changed(refs, edited=edited)
+
+    def notify_relisted(self, key: WatchKey) -> None:
         for app, keys in list(self._wanted.items()):
-            if key in keys and (subscriber := self.subscribers.get(app)):
+            if key in keys and (subscriber := self._subscribers.get(app)):
                 subscriber.relisted(key)
 
     def stop(self) -> None:
         with self._lock:
             self._stopped = True
-            for informer in self.informers.values():
-                informer.watch.stop()
-            self.pods.stop()
+            for informers in (self.informers, self._pod_informers):
+                for informer in informers.values():
+                    informer.watch.stop()

@@ -18,7 +18,7 @@ _FEW = 4
 
 
 class Observer:
-    """One look at the cluster, which grows as it is asked about more objects."""
+    """Collects the live metadata for one pass. It looks up each object only once."""
 
     def __init__(self, cluster: Cluster, app_name: str) -> None:
         self.observed = Observed()
@@ -44,7 +44,7 @@ class Observer:
             except ApiError as error:
                 if not error.kind_not_served:
                     raise
-                # Only discovery that is newer than this look can tell a removed kind from a moved one.
+                # Only a discovery from this pass can tell a removed kind from one in a new version.
                 if not self._cluster.lacks(kind, max_age=time.monotonic() - self._started):
                     self._find(kind, refs)
         except ApiError as error:
@@ -52,7 +52,7 @@ class Observer:
             self.observed.unknown.update({ref: replace(error.problem, ref=ref) for ref in missing})
 
     def _find(self, kind: GroupKind, refs: list[Ref]) -> None:
-        # A kind that came back with another scope has other objects, whatever their names.
+        # If the kind was recreated with another scope, refs of the old scope cannot exist.
         namespaced = self._cluster.resource(kind).namespaced
         refs = [ref for ref in refs if bool(ref.namespace) == namespaced]
         if len(refs) > _FEW and kind not in self._listed:
@@ -72,7 +72,7 @@ class Observer:
                         self.observed.live[ref] = self._cluster.live(ref, body)
 
     def _list(self, kind: GroupKind, namespace: str, wanted: set[Ref] | None) -> bool:
-        """Keeps the wanted objects, or all that have the app's label. False where listing is not allowed."""
+        """Lists the wanted objects, or all with the app's label. Returns False if that is not allowed."""
         try:
             labels = "" if wanted else self._selector
             for body in self._cluster.items(kind, namespace, labels=labels, metadata_only=True):

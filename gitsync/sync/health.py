@@ -211,7 +211,7 @@ class HealthTracker:
                 else Verdict("Healthy")
             )
         return assess(
-            seen.body, self._cache.pods.pods_of(ref), checks=self._checks, missing=self.missing_config
+            seen.body, self._cache.pods_owned_by(ref), checks=self._checks, missing=self.missing_config
         )
 
     def _overdue(self, reading: _Reading) -> _Reading:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 
 from gitsync.cluster.client import Cluster
-from gitsync.cluster.informers import InformerCache, WatchKey
-from gitsync.cluster.pod_informers import Trimmer
+from gitsync.cluster.informers import InformerCache, Trimmer, WatchKey
 from gitsync.config import AppSpec, Settings
 from gitsync.health.pods import workloads_of
 from gitsync.health.rules import assess
@@ -88,7 +87,7 @@ class Subscription:
 
     def problems(self) -> list[Problem]:
         informers = map(self.cache.informers.get, self._keys)
-        errors = {each.error for each in informers if each and each.error} | self.cache.pods.errors(
+        errors = {each.error for each in informers if each and each.error} | self.cache.pod_watch_errors(
             self._name
         )
         return [Problem(f"a watch is down: {error}") for error in sorted(errors)]

@@ -8,7 +8,7 @@ from gitsync.model.problems import Failure
 
 
 def test_a_kind_is_not_called_missing_while_its_api_is_down():
-    catalog = Catalog({}, frozenset({"metrics.k8s.io"}))
+    catalog = Catalog({}, {"metrics.k8s.io/v1beta1": frozenset()})
     for spelling in ("podmetrics", "pods.metrics.k8s.io"):
         with pytest.raises(Failure, match=r"cannot find a kind named .* unavailable: metrics"):
             resources_named(catalog, spelling)

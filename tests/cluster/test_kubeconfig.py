@@ -221,7 +221,7 @@ def test_new_credentials_never_drop_the_user_to_act_as(files):
     files.use(files.whole({"token": "an-old-token", "as": "limited"}))
     cluster = Cluster(Connection.open())
     files.use(files.whole(files.strong))
-    with pytest.raises(Failure, match="now leads to another"):
+    with pytest.raises(Failure, match="now names another"):
         user_info(cluster)
 
 
