@@ -17,7 +17,7 @@ from gitsync.gc.uninstall import plan_uninstall
 from gitsync.gc.uninstall import uninstall as remove_app
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.report import Change
-from gitsync.store.holding import holding
+from gitsync.store.fence import holding
 from gitsync.store.record import Record, load_existing
 
 

@@ -19,8 +19,7 @@ from gitsync.model.report import OnChange
 from gitsync.model.status import AppStatus, AppSummary
 from gitsync.signals.dispatcher import Signals
 from gitsync.sources.repository import Repository
-from gitsync.store.fence import WriteFence
-from gitsync.store.holding import holding
+from gitsync.store.fence import WriteFence, holding
 from gitsync.sync.reconciler import Result
 from gitsync.sync.schedule import retry_delay
 from gitsync.sync.state import Fetch

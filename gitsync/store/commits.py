@@ -15,7 +15,7 @@ RepoAndRef = tuple[str, str | None]  # the URL has no credentials
 
 
 def read_seen_commit(store: Store, source: RepoAndRef, replica: str) -> str | None:
-    """Returns the commit only if that replica stored it, since another may have polled at another time."""
+    """Returns the commit that this replica saw last. Another replica may have polled at another time."""
     part = store.read("", _PART)
     seen = part.content.get(_key(source), {}) if part else {}
     return seen.get("commit") if seen.get("replica") == replica else None

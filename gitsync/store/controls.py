@@ -1,4 +1,4 @@
-"""Keeps an app's controls in a part of the record of their own, so that they never race a sync."""
+"""Stores an app's controls. They have their own part of the record, so they never conflict with a sync."""
 
 from __future__ import annotations
 
@@ -6,36 +6,26 @@ import json
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
-from pydantic import ValidationError
-
-from gitsync.cluster.watch import Watch
 from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.controls import Controls
 from gitsync.model.kinds import CONFIG_MAP
 from gitsync.model.objects import Json
-from gitsync.store.store import CONTROLS, PART_LABEL, Store, damaged
+from gitsync.store.store import CONTROLS, PART_LABEL, Store
 
 
 def read_controls(store: Store, app: str) -> Controls:
     part = store.read(app, CONTROLS)
-    return _parsed(store, app, part.content if part else {})
+    return store.parse(Controls, app, CONTROLS, part.content if part else {})
 
 
 def change_controls(store: Store, app: str, edit: Callable[[Controls], Json]) -> Controls:
     """Changes the controls, and returns the new ones. `edit` is given them, and returns the fields to set."""
 
     def edited(content: Json) -> Json:
-        controls = _parsed(store, app, content)
+        controls = store.parse(Controls, app, CONTROLS, content)
         return controls.model_copy(update=edit(controls)).model_dump(exclude_defaults=True)
 
-    return _parsed(store, app, store.change(app, CONTROLS, edited).content)
-
-
-def _parsed(store: Store, app: str, content: Json) -> Controls:
-    try:
-        return Controls.model_validate(content)
-    except ValidationError:
-        raise damaged(store.ref(app, CONTROLS)) from None
+    return store.parse(Controls, app, CONTROLS, store.change(app, CONTROLS, edited).content)
 
 
 class ControlsWatch:
@@ -44,13 +34,7 @@ class ControlsWatch:
     def __init__(self, store: Store, timeout: float, on_change: Callable[[str, Controls], None]) -> None:
         self._on_change = on_change
         self._known: set[str] = set()
-        labels = f"{PART_LABEL}={CONTROLS}"
-        self._watch = Watch(
-            store.cluster, CONFIG_MAP, self, timeout=timeout, namespace=store.namespace, labels=labels
-        )
-
-    def stop(self) -> None:
-        self._watch.stop()
+        self.stop = store.watch(CONFIG_MAP, f"{PART_LABEL}={CONTROLS}", self, timeout).stop
 
     def listed(self, bodies: Iterator[Json]) -> None:
         found = list(bodies)
@@ -64,9 +48,8 @@ class ControlsWatch:
         app = body["metadata"]["labels"].get(RECORD_LABEL, "")
         self._known.add(app)
         with suppress(KeyError, ValueError):  # the app's next sync reports a damaged part
-            self._on_change(
-                app, Controls.model_validate({} if deleted else json.loads(body["data"]["content"]))
-            )
+            content = {} if deleted else json.loads(body["data"]["content"])
+            self._on_change(app, Controls.model_validate(content))
 
     def failed(self, cause: str) -> None:
-        """Each sync reads the controls for itself, and reports the same fault."""
+        """Does nothing, because each sync reads the controls itself and reports the same error."""

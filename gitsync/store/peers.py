@@ -1,4 +1,4 @@
-"""The Leases of an installation's processes. One that exists is live, and one that lapses is deleted."""
+"""Reads the Leases of an installation's processes, and deletes those that have expired."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gitsync.cluster.errors import ApiError
-from gitsync.cluster.watch import Watch
 from gitsync.model.kinds import LEASE
 from gitsync.model.objects import Json, dig
 from gitsync.store.lease import HOLDER_LABEL, Lease, clock, duration_of, identity_of, lease_ref, stamped_at
@@ -29,12 +28,11 @@ class Peer(NamedTuple):
     def expires_in(self, own: Lease) -> float:
         return duration_of(self.lease) - max(clock() - self.seen_at, own.age_of(self.lease))
 
-    def end(self, store: Store) -> bool:
-        """Deletes it, unless it has been renewed since we saw it."""
+    def delete(self, store: Store) -> bool:
+        """Deletes the Lease. Returns False if it has been renewed since it was seen."""
+        ref = lease_ref(store, identity_of(self.lease))
         try:
-            store.cluster.delete(
-                lease_ref(store, identity_of(self.lease)), self.lease["metadata"]["uid"], self.version
-            )
+            store.cluster.delete(ref, self.lease["metadata"]["uid"], self.version)
         except ApiError as error:
             if error.status != 409:
                 raise
@@ -48,13 +46,13 @@ def look_up_peer(store: Store, identity: str) -> Peer | None:
 
 
 class Liveness:
-    """Which holders are live, for a command that only reads. It lists the Leases once, when first asked."""
+    """Tells a command which holders are live, without any write. It lists the Leases only once."""
 
     def __init__(self, store: Store) -> None:
         self._store = store
 
     def is_live(self, identity: str) -> bool:
-        """Raises ApiError where that cannot be told."""
+        """Whether that process has a Lease that has not expired. Raises ApiError if it cannot be read."""
         if self._listed is None:
             lease = self._store.cluster.get(lease_ref(self._store, identity))
         else:
@@ -63,7 +61,7 @@ class Liveness:
 
     @cached_property
     def _listed(self) -> dict[str, Json] | None:
-        """None where they cannot be listed. A single one may still be readable."""
+        """The Leases by identity. None if they cannot be listed, although a single one may be readable."""
         try:
             leases = self._store.cluster.items(LEASE, self._store.namespace, labels=HOLDER_LABEL)
             return {identity_of(lease): lease for lease in leases}
@@ -72,12 +70,12 @@ class Liveness:
 
     @cached_property
     def _now(self) -> float:
-        """By the clock that stamped the Leases, since ours may be wrong."""
+        """The API server's time. It stamped the Leases, and the local clock may be wrong."""
         return self._store.cluster.connection.server_time()
 
 
 def may_be_live(store: Store, identity: str | None) -> bool:
-    """For a command that acts on the answer: a holder whose Lease cannot be read counts as live."""
+    """Whether a holder is live. If its Lease cannot be read, it counts as live."""
     try:
         return identity is not None and Liveness(store).is_live(identity)
     except ApiError:
@@ -85,7 +83,7 @@ def may_be_live(store: Store, identity: str | None) -> bool:
 
 
 class Peers:
-    """Our own Lease is among them."""
+    """Watches the Leases of all processes, including this one."""
 
     def __init__(
         self, store: Store, timeout: float, on_change: Callable[[Peer | None, Peer | None], None]
@@ -96,24 +94,20 @@ class Peers:
         self.error: str | None = None
         self._store = store
         self._on_change = on_change
-        self._watch = Watch(
-            store.cluster, LEASE, self, timeout=timeout, namespace=store.namespace, labels=HOLDER_LABEL
-        )
+        self._watch = store.watch(LEASE, HOLDER_LABEL, self, timeout)
+        self.stop = self._watch.stop
 
     def delete_expired(self, own: Lease) -> float:
-        """Returns the seconds until the next may lapse."""
+        """Deletes the Leases that have expired, and returns the seconds until the next one may expire."""
         soonest = math.inf
         for identity, peer in self.by_identity.items():
             if identity == own.identity:
                 continue
             if (left := peer.expires_in(own)) > 0:
                 soonest = min(soonest, left)
-            elif not peer.end(self._store):  # so our watch has fallen silent
+            elif not peer.delete(self._store):  # it was renewed, so the watch has missed events
                 self._watch.list_again()
         return soonest
-
-    def stop(self) -> None:
-        self._watch.stop()
 
     def listed(self, bodies: Iterator[Json]) -> None:
         found = {identity_of(body): body for body in bodies}

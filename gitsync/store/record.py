@@ -13,15 +13,8 @@ from gitsync.cluster.errors import ApiError
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry, Inventory
-from gitsync.store.definitions import definitions_ref
-from gitsync.store.record_format import (
-    chunk_count,
-    chunk_of,
-    decode_entries,
-    decode_head,
-    encode_entries,
-    encode_head,
-)
+from gitsync.store import record_format
+from gitsync.store.history import definitions_ref
 from gitsync.store.store import INVENTORY, RecordPart, Store, damaged
 
 _CHUNK = "chunk"
@@ -38,9 +31,9 @@ class Record:
         self.created_at = ""  # of the head, where it was read and not made by this process
         self._version: str | None = None  # None until it is read; empty where there is no record
         self._chunks: list[str] = []
-        self._recent: set[Ref] = set()  # those for which the head overrides the chunks
+        self._recent: set[Ref] = set()  # the entries for which the head overrides the chunks
         self._unconfirmed: dict[Ref, Entry] = {}
-        self._is_doubted = True
+        self._may_be_stale = True  # until a read succeeds, and after a write has failed
 
     @property
     def loaded(self) -> bool:
@@ -55,9 +48,9 @@ class Record:
 
         With `trust` it takes none, unless a write has failed. The next write still detects a change.
         """
-        if trust and self.exists and not self._is_doubted:
+        if trust and self.exists and not self._may_be_stale:
             return self.inventory
-        self._is_doubted = True
+        self._may_be_stale = True
         head = self.store.read(self.app, INVENTORY)
         while head is not None and head.resource_version != self._version:
             if self._decode(head):
@@ -76,7 +69,7 @@ class Record:
         }
         if self._unconfirmed:
             self.assume(entries=_overlaid(entries, self._unconfirmed))
-        self._is_doubted = False
+        self._may_be_stale = False
         return self.inventory
 
     def confirm(self, written: Mapping[Ref, Entry]) -> None:
@@ -108,28 +101,26 @@ class Record:
 
     def _write(self, new: Inventory, changed: set[Ref]) -> None:
         recent, chunks = self._recent | changed, self._chunks
-        was_doubted, self._is_doubted = self._is_doubted, True
+        was_stale, self._may_be_stale = self._may_be_stale, True
         try:
-            if not chunks or len(recent) > _MOST_RECENT or chunk_count(len(new.entries)) == 1:
+            if not chunks or len(recent) > _MOST_RECENT or record_format.chunk_count(len(new.entries)) == 1:
                 recent, chunks = set(), self._write_chunks(new.entries, recent)
-            inline = encode_entries(
-                {ref: new.entries.get(ref) for ref in (recent if chunks else new.entries)}
-            )
-            part = RecordPart(encode_head(new, chunks), inline, self._version or "")
-            version = self.store.write(self.app, INVENTORY, part)
+            inline = {ref: new.entries.get(ref) for ref in (recent if chunks else new.entries)}
+            head, entries = record_format.encode_head(new, chunks), record_format.encode_entries(inline)
+            version = self.store.write(self.app, INVENTORY, RecordPart(head, entries, self._version or ""))
         except ApiError as error:
             cause = "another gitsync changed it" if error.status in (404, 409) else error.message
             problem = replace(error.problem, message=f"cannot write the record: {cause}")
             raise Failure(replace(problem, transient=error.transient or error.status == 404)) from None
-        self._is_doubted = was_doubted
+        self._may_be_stale = was_stale
         were_replaced = chunks != self._chunks
         self.inventory, self._version, self._chunks, self._recent = new, version, chunks, recent
         if were_replaced:
-            with suppress(Failure):  # the next to replace a chunk sweeps again
-                self._sweep()
+            with suppress(Failure):  # the next write that replaces a chunk tries again
+                self._delete_unused_chunks()
 
     def delete(self) -> None:
-        """Deletes the record. The head and its chunks go last, so that a cut-off uninstall can resume."""
+        """Deletes the record. The head and its chunks go last, so an interrupted uninstall can resume."""
         ref = definitions_ref(self.store, self.app)
         try:
             if secret := self.store.cluster.get(ref, metadata_only=True):
@@ -149,9 +140,9 @@ class Record:
             for chunk in chunks:
                 if chunk is None:
                     return False
-                stored |= decode_entries(chunk.entries)
-            recent = decode_entries(head.entries)
-            self.inventory = decode_head(head.content, _overlaid({}, stored | recent))
+                stored |= record_format.decode_entries(chunk.entries)
+            recent = record_format.decode_entries(head.entries)
+            self.inventory = record_format.decode_head(head.content, _overlaid({}, stored | recent))
         except (KeyError, TypeError, ValueError, zlib.error):
             raise damaged(self.store.ref(self.app, INVENTORY)) from None
         self.created_at = head.created_at
@@ -159,31 +150,30 @@ class Record:
         return True
 
     def _write_chunks(self, entries: Mapping[Ref, Entry], changed: set[Ref]) -> list[str]:
-        count = chunk_count(len(entries))
+        count = record_format.chunk_count(len(entries))
         if count == 1:
             return []
         resized = count != len(self._chunks)
         names = [""] * count if resized else list(self._chunks)
-        stale = range(count) if resized else {chunk_of(ref, count) for ref in changed}
+        stale = range(count) if resized else {record_format.chunk_of(ref, count) for ref in changed}
         contents: dict[int, dict[Ref, Entry]] = {index: {} for index in stale}
         for ref, entry in entries.items():
-            if (index := chunk_of(ref, count)) in contents:
+            if (index := record_format.chunk_of(ref, count)) in contents:
                 contents[index][ref] = entry
-        for index in contents:
+
+        def write(index: int) -> None:
             names[index] = f"{_CHUNK}.{self._generation() + 1}-{secrets.token_hex(4)}"
-        self.store.cluster.in_parallel(
-            lambda index: self.store.write(
-                self.app, names[index], RecordPart({}, encode_entries(contents[index]))
-            ),
-            list(contents),
-        )
+            chunk = RecordPart({}, record_format.encode_entries(contents[index]))
+            self.store.write(self.app, names[index], chunk)
+
+        self.store.cluster.in_parallel(write, list(contents))
         return names
 
     def _generation(self) -> int:
         return max(map(_generation_of, self._chunks), default=0)
 
-    def _sweep(self) -> None:
-        """Deletes replaced chunks and a crash's leftovers, but none that a later writer is about to use."""
+    def _delete_unused_chunks(self) -> None:
+        """Deletes chunks that were replaced or left by a crash, but none that a later writer will use."""
         for part, uid in self.store.parts(self.app).items():
             unused = part.startswith(_CHUNK) and part not in self._chunks
             if unused and (not self._chunks or _generation_of(part) <= self._generation()):

@@ -31,7 +31,7 @@ _ADDED_FIELDS = tuple(name for name in _ENTRY_DEFAULTS if name not in _FORMAT_1_
 
 
 def chunk_count(entries: int) -> int:
-    """A power of two, so that it seldom changes as an app grows."""
+    """Returns the number of chunks. It is a power of two, so that it seldom changes as an app grows."""
     return 1 << max(0, (entries - 1) // _ENTRIES_PER_CHUNK).bit_length()
 
 
@@ -40,7 +40,7 @@ def chunk_of(ref: Ref, chunks: int) -> int:
 
 
 def encode_entries(entries: Mapping[Ref, Entry | None]) -> dict[str, str]:
-    """As a ConfigMap's `binaryData`. None, in a head, removes a chunk's entry."""
+    """Encodes entries as a ConfigMap's `binaryData`. In a head, None removes the entry of a chunk."""
     ordered = sorted(entries.items())
     rows = [[*ref, entry and _set_fields(entry, _FORMAT_1_FIELDS)] for ref, entry in ordered]
     additions = [_set_fields(entry, _ADDED_FIELDS) if entry else {} for _, entry in ordered]

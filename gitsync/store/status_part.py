@@ -6,16 +6,13 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from pydantic import ValidationError
-
-from gitsync.cluster.watch import Watch
 from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.kinds import CONFIG_MAP
 from gitsync.model.objects import Json, Ref
 from gitsync.model.problems import Failure
 from gitsync.model.record import JobResult
 from gitsync.model.status import AppSummary
-from gitsync.store.store import INVENTORY, PART_LABEL, STATUS, RecordPart, Store, damaged
+from gitsync.store.store import INVENTORY, PART_LABEL, STATUS, RecordPart, Store
 
 HOLDER = "holder"
 
@@ -26,10 +23,7 @@ class ReportedStatus(NamedTuple):
 
     @classmethod
     def of(cls, store: Store, app: str, content: Json) -> ReportedStatus:
-        try:
-            summary = AppSummary.model_validate(content) if "sync" in content else None
-        except ValidationError:
-            raise damaged(store.ref(app, STATUS)) from None
+        summary = store.parse(AppSummary, app, STATUS, content) if "sync" in content else None
         return cls(content.get(HOLDER), summary)
 
 
@@ -56,15 +50,14 @@ def read_previous_status(store: Store, app: str) -> PreviousStatus:
 
 def claim(store: Store, app: str, identity: str, is_live: Callable[[str], bool]) -> tuple[str, bool]:
     """Takes the app unless a live process holds it. Returns its holder, and whether that has changed."""
-    holder, before = identity, None
+    before = None
 
     def edit(content: Json) -> Json:
-        nonlocal holder, before
+        nonlocal before
         before = content.get(HOLDER)
-        holder = before if before and before != identity and is_live(before) else identity
-        return content | {HOLDER: holder}
+        return content if before and before != identity and is_live(before) else content | {HOLDER: identity}
 
-    store.change(app, STATUS, edit)
+    holder = store.change(app, STATUS, edit).content[HOLDER]
     return holder, holder != before
 
 
@@ -88,7 +81,7 @@ def write_status(
 
 
 class StatusWatch:
-    """Every app's holder and summary, kept up to date."""
+    """Watches every app's holder and summary."""
 
     def __init__(self, store: Store, timeout: float, on_change: Callable[[str | None, bool], None]) -> None:
         """`on_change` gets the app, or None after a list, and whether a holder may have changed."""
@@ -97,16 +90,10 @@ class StatusWatch:
         self.error: str | None = None
         self._store = store
         self._on_change = on_change
-        labels = f"{PART_LABEL}={STATUS}"
-        self._watch = Watch(
-            store.cluster, CONFIG_MAP, self, timeout=timeout, namespace=store.namespace, labels=labels
-        )
+        self.stop = store.watch(CONFIG_MAP, f"{PART_LABEL}={STATUS}", self, timeout).stop
 
     def of(self, app: str) -> ReportedStatus:
         return self.by_app.get(app, ReportedStatus())
-
-    def stop(self) -> None:
-        self._watch.stop()
 
     def listed(self, bodies: Iterator[Json]) -> None:
         self.by_app = dict(parse_status(self._store, body) for body in bodies)
@@ -114,12 +101,12 @@ class StatusWatch:
         self._on_change(None, True)
 
     def changed(self, body: Json, *, deleted: bool) -> None:
-        app, posted = parse_status(self._store, body)
+        app, reported = parse_status(self._store, body)
         before = self.of(app)
         if deleted:
             self.by_app.pop(app, None)
         else:
-            self.by_app[app] = posted
+            self.by_app[app] = reported
         self._on_change(app, before.holder != self.of(app).holder)
 
     def failed(self, cause: str) -> None:
@@ -129,6 +116,6 @@ class StatusWatch:
 
 def parse_status(store: Store, body: Json) -> tuple[str, ReportedStatus]:
     app = body["metadata"]["labels"].get(RECORD_LABEL, "")
-    with suppress(Failure):  # whoever claims the app reports that
+    with suppress(Failure):  # the process that claims the app reports a damaged part
         return app, ReportedStatus.of(store, app, RecordPart.of(body).content)
     return app, ReportedStatus()

@@ -9,13 +9,17 @@ import secrets
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
 
 from gitsync.cluster.client import Cluster, ref_of
 from gitsync.cluster.connection import WriteGuard
 from gitsync.cluster.errors import ApiError
+from gitsync.cluster.watch import Watch, WatchHandler
 from gitsync.model.annotations import PREFIX, RECORD_LABEL, STATE_PREFIX
 from gitsync.model.kinds import CONFIG_MAP, EVENT, SECRET
-from gitsync.model.objects import Json, Ref, dig
+from gitsync.model.objects import GroupKind, Json, Ref, dig
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import printable
 from gitsync.store.record_format import FORMAT, OLDEST_READER
@@ -24,6 +28,8 @@ PART_LABEL = f"{PREFIX}record-part"
 INVENTORY, CONTROLS, STATUS, HISTORY = "inventory", "controls", "status", "history"
 _SALT_NAME = f"{STATE_PREFIX}salt"
 _LONGEST_EVENT = 1000
+
+Model = TypeVar("Model", bound=BaseModel)
 
 log = logging.getLogger(__name__)
 
@@ -49,10 +55,8 @@ class RecordPart:
             raise damaged(ref) from None
         if not isinstance(content, dict):
             raise damaged(ref)
-        metadata = body["metadata"]
-        return cls(
-            content, body.get("binaryData") or {}, metadata["resourceVersion"], metadata["creationTimestamp"]
-        )
+        metadata, entries = body["metadata"], body.get("binaryData") or {}
+        return cls(content, entries, metadata["resourceVersion"], metadata["creationTimestamp"])
 
 
 class Store:
@@ -70,48 +74,42 @@ class Store:
         return CONFIG_MAP.ref(self.namespace, f"{STATE_PREFIX}{app}.{part}" if app else STATE_PREFIX + part)
 
     def apps(self) -> list[str]:
-        heads = self.cluster.items(
-            CONFIG_MAP, self.namespace, labels=f"{PART_LABEL}={INVENTORY}", metadata_only=True
-        )
-        return [head["metadata"]["labels"][RECORD_LABEL] for head in heads]
+        return [head["labels"][RECORD_LABEL] for head in self._list(f"{PART_LABEL}={INVENTORY}")]
 
     def parts(self, app: str) -> dict[str, str]:
         """Lists the parts of an app's record, each with its UID."""
-        found = self.cluster.items(
-            CONFIG_MAP, self.namespace, labels=f"{RECORD_LABEL}={app}", metadata_only=True
-        )
         prefix = self.ref(app, "").name
-        uids = {ref_of(CONFIG_MAP, body).name: body["metadata"]["uid"] for body in found}
+        uids = {each["name"]: each["uid"] for each in self._list(f"{RECORD_LABEL}={app}")}
         return {name.removeprefix(prefix): uid for name, uid in uids.items() if name.startswith(prefix)}
 
     def read(self, app: str, part: str) -> RecordPart | None:
         body = self.cluster.get(self.ref(app, part))
         return None if body is None else RecordPart.of(body)
 
+    def parse(self, model: type[Model], app: str, part: str, content: Json) -> Model:
+        """Validates the content of a part, and raises Failure if it is damaged."""
+        try:
+            return model.model_validate(content)
+        except ValidationError:
+            raise damaged(self.ref(app, part)) from None
+
     def write(self, app: str, part: str, value: RecordPart) -> str:
-        """Creates the part, or replaces the version that `value` names, or raises a 409."""
-        ref = self.ref(app, part)
-        metadata: Json = {"name": ref.name, "labels": labels_of(app, part)}
-        body = {
-            "apiVersion": "v1",
-            "kind": "ConfigMap",
-            "metadata": metadata,
-            "data": {
-                "format": str(OLDEST_READER),
-                "writtenAs": str(FORMAT),
-                "content": json.dumps(value.content),
-            },
-            "binaryData": dict(value.entries) or None,
-        }
-        if value.resource_version:
-            metadata["resourceVersion"] = value.resource_version
-        reply = self.cluster.update(ref, body) if value.resource_version else self.create(ref, body)
+        """Writes a part, and returns its new version. Raises a 409 unless `value` has the current one."""
+        data = {"format": str(OLDEST_READER), "writtenAs": str(FORMAT), "content": json.dumps(value.content)}
+        fields = {"data": data, "binaryData": dict(value.entries) or None}
+        return self.save(self.ref(app, part), labels_of(app, part), fields, value.resource_version)
+
+    def save(self, ref: Ref, labels: dict[str, str], fields: Json, version: str) -> str:
+        """Replaces that version of a ConfigMap or Secret, or creates it if `version` is empty."""
+        metadata = {"name": ref.name, "labels": labels} | ({"resourceVersion": version} if version else {})
+        body = {"apiVersion": "v1", "kind": ref.kind, "metadata": metadata, **fields}
+        reply = self.cluster.update(ref, body) if version else self.create(ref, body)
         return str(reply["metadata"]["resourceVersion"])
 
     def change(
         self, app: str, part: str, edit: Callable[[Json], Json], known: RecordPart | None = None
     ) -> RecordPart:
-        """Reads, edits and writes a small part, again if someone else wrote it in between.
+        """Reads, edits and writes a small part. It retries if another process wrote it in between.
 
         `known` is what an earlier call returned, and saves the first read.
         """
@@ -120,19 +118,13 @@ class Store:
             if (content := edit(old.content)) == old.content:
                 return old
             try:
-                return RecordPart(
-                    content, {}, self.write(app, part, RecordPart(content, {}, old.resource_version))
-                )
+                version = self.write(app, part, RecordPart(content, {}, old.resource_version))
+                return RecordPart(content, {}, version)
             except ApiError as error:
                 if error.status != 409 and not (error.status == 404 and old.resource_version):
                     raise
-        raise Failure(
-            Problem(
-                "it cannot be written, because other processes keep changing it",
-                ref=self.ref(app, part),
-                transient=True,
-            )
-        )
+        message = "it cannot be written, because other processes keep changing it"
+        raise Failure(Problem(message, ref=self.ref(app, part), transient=True))
 
     def salt(self, *, create: bool = True) -> bytes:
         """Returns the key for digests, and makes it on first use. Without `create`, it is not stored."""
@@ -150,21 +142,19 @@ class Store:
                     raise
                 body = self.cluster.get(ref)
         if not (salt := dig(body, "data", "salt")):
-            raise Failure(
-                Problem("it holds no salt", "restore it, or delete it to have a new one made", ref=ref)
-            )
+            fix = "restore it, or delete it so that gitsync creates a new one"
+            raise Failure(Problem("it holds no salt", fix, ref=ref))
         return base64.b64decode(salt)
 
     def record_event(self, app: str, reason: str, message: str, *, warning: bool = False) -> None:
         """Records a redacted message as an Event. A failure is only logged, so that it fails no sync."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        subject = self.ref(app, INVENTORY)
+        head = {"kind": CONFIG_MAP.kind, "namespace": self.namespace, "name": self.ref(app, INVENTORY).name}
         event = {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"generateName": f"{STATE_PREFIX}{app}-", "labels": {RECORD_LABEL: app}},
-            "involvedObject": {"apiVersion": "v1", "kind": subject.kind, "namespace": self.namespace}
-            | {"name": subject.name},
+            "involvedObject": {"apiVersion": "v1", **head},
             "type": "Warning" if warning else "Normal",
             "reason": reason,
             "message": f"{app}: {printable(message)}"[:_LONGEST_EVENT],
@@ -187,6 +177,13 @@ class Store:
                 raise
         self.cluster.ensure_namespace(self.namespace)
         return self.cluster.create(ref, body)
+
+    def watch(self, kind: GroupKind, labels: str, handler: WatchHandler, timeout: float) -> Watch:
+        return Watch(self.cluster, kind, handler, timeout=timeout, namespace=self.namespace, labels=labels)
+
+    def _list(self, labels: str) -> list[Json]:
+        found = self.cluster.items(CONFIG_MAP, self.namespace, labels=labels, metadata_only=True)
+        return [body["metadata"] for body in found]
 
 
 def labels_of(app: str, part: str) -> dict[str, str]:

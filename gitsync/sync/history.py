@@ -16,8 +16,7 @@ from gitsync.model.problems import Failure
 from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Change
-from gitsync.store.definitions import write_definition
-from gitsync.store.history import StoredHistory, read_history, write_history
+from gitsync.store.history import StoredHistory, read_history, write_definition, write_history
 from gitsync.store.store import Store
 from gitsync.sync import rollout_analysis
 from gitsync.sync.outcome import Outcome

@@ -15,8 +15,7 @@ from gitsync.sources.worktree import Worktree
 from gitsync.status.reader import recorded_status
 from gitsync.store.commits import read_seen_commit
 from gitsync.store.controls import read_controls
-from gitsync.store.definitions import read_definition
-from gitsync.store.history import read_history
+from gitsync.store.history import read_definition, read_history
 from gitsync.store.record import load_existing
 from gitsync.store.record_format import FORMAT
 from gitsync.store.store import Store

@@ -11,7 +11,7 @@ from gitsync.cluster.connection import Connection
 from gitsync.config import AppSpec
 from gitsync.model.history import Definition
 from gitsync.store.commits import read_seen_commit, write_seen_commits
-from gitsync.store.definitions import read_definition, write_definition
+from gitsync.store.history import read_definition, write_definition
 from gitsync.store.store import Store
 from tests.support.daemons import WITH_TOKEN
 from tests.support.manifests import config_map
