@@ -77,7 +77,13 @@ class Daemon:
         self._orphans: Orphans | None = None
         if config.names_every_app:
             self._orphans = Orphans(store, self._directory, queue, writes, self._settle, subscribers.tell)
-        replica = Replica(self._settle, manager.runs, manager.is_busy, self._called, subscribers.tell)
+        replica = Replica(
+            self._settle,
+            manager.runs,
+            manager.is_busy,
+            lambda topic: self.service.answer(topic),
+            subscribers.tell,
+        )
         self._sharding = Sharding(store, settings, queue, replica)
         self.service = Service(
             installation, manager, self._pollers, self._sharding, self._orphans, subscribers
@@ -231,9 +237,6 @@ class Daemon:
     def _controls_changed(self, name: str, controls: Controls) -> None:
         with self._lock:
             self._manager.controls_changed(name, controls)
-
-    def _called(self, topic: str) -> None:
-        self.service.answer(topic)
 
 
 def _free_memory() -> None:

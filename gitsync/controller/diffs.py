@@ -1,4 +1,4 @@
-"""Diffs of the apps of a config, for the command line. One app's error does not stop the others."""
+"""Makes the diffs of several apps, for the command line. One app's error does not stop the others."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ _ANCESTOR = re.compile(r"(.+?)((?:~\d{0,3}|\^)*)", re.DOTALL)
 
 
 class Sources(ExitStack):
-    """Where the files come from. A worktree, and its history, stand in for every repository."""
+    """Provides each app's files. With a worktree, it and its history replace every repository."""
 
     def __init__(self, settings: Settings, folder: Path | None, tree: Tree | None) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class Sources(ExitStack):
         )
 
     def _find_base(self, address: Address, ref: str) -> str:
-        """Also takes what people write in a checkout: origin/main, HEAD^ and HEAD~2."""
+        """Resolves --base. It also accepts what people write in a checkout: origin/main, HEAD^, HEAD~2."""
         repository, match = self._open(address), _ANCESTOR.fullmatch(ref)
         name, steps = match.groups() if match else (ref, "")
         try:
@@ -100,7 +100,7 @@ def against_cluster(
 
 
 def apps_at(base: str, config: Config, sources: Sources) -> dict[str, AppSpec]:
-    """A list of apps that is missing or broken there holds none."""
+    """Finds the apps at the base commit. A list that is missing or broken there has none."""
 
     def read(lookup: Lookup) -> Found | Failure:
         app = AppSpec.model_validate({"repo": lookup.address.url}).model_copy(

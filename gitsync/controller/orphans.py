@@ -1,4 +1,4 @@
-"""Apps that have a record and are not in the config. Their objects are left as they are."""
+"""Tracks orphaned apps, which have a record but are not in the configuration. Their objects stay."""
 
 from __future__ import annotations
 
@@ -7,14 +7,14 @@ import threading
 from collections.abc import Callable, Collection, Iterator
 
 from gitsync.cluster.watch import Watch
-from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
 from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.kinds import CONFIG_MAP
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure
-from gitsync.model.record import Inventory, Source
+from gitsync.model.record import Inventory
 from gitsync.model.status import AppStatus, ErrorStatus, ObjectStatus
 from gitsync.runtime.queue import FairPool, WorkQueue
+from gitsync.status.rows import command_in, summary_from, with_objects
 from gitsync.status.writer import as_stored
 from gitsync.store.record import Record
 from gitsync.store.status_part import HOLDER, write_status
@@ -65,12 +65,13 @@ class Orphans:
 
     def left(self, name: str, inventory: Inventory, replica: str | None) -> None:
         """Marks an app that this daemon ran as orphaned. Only then is it certain that no other runs it."""
-        log.warning("Orphaned: %s", self._advice(name), extra={"app": name})
+        status = self._status(name, inventory)
+        log.warning("Orphaned: %s", status.message, extra={"app": name})
         with self._lock:
-            self._unmarked[name] = self._status(name, inventory).model_copy(update={"replica": replica})
+            self._unmarked[name] = status.model_copy(update={"replica": replica})
             self._configured = self._configured and set(self._configured) - {name}
             if inventory.source or inventory.entries:
-                self.statuses = self.statuses | {name: self._status(name, inventory)}
+                self.statuses = self.statuses | {name: status}
         self.task.request()
 
     def take_back(self, name: str) -> bool:
@@ -96,7 +97,7 @@ class Orphans:
             self.task.request()
 
     def failed(self, cause: str) -> None:
-        """What was last known stays on show, and the probe reports a cluster that is out of reach."""
+        """Keeps what was last known. The probes report a cluster that cannot be reached."""
 
     def _refresh(self) -> None:
         """Records and reads the orphans. It also runs at an interval, which retries whatever failed."""
@@ -149,34 +150,12 @@ class Orphans:
             self._marking = None
             self._on_marked()
 
-    def _advice(self, name: str) -> str:
-        command = f"gitsync uninstall {name}"
-        if self._store.namespace != DEFAULT_STATE_NAMESPACE:
-            command += f" --state-namespace {self._store.namespace}"
-        return f"it is not in the config, and its objects are left alone; to remove them, run `{command}`"
-
     def _status(self, name: str, inventory: Inventory) -> AppStatus:
-        objects = [
-            ObjectStatus.of(ref, sync="Kept")
-            for ref in sorted(inventory.entries)
-            if not inventory.entries[ref].collected
-        ]
-        return AppStatus(
-            **(inventory.source or Source("", "", ""))._asdict(),
-            name=name,
-            ref=inventory.ref,
-            sync="Orphaned",
-            health="Unknown",
-            message=self._advice(name),
-            target=None,
-            revision=inventory.revision,
-            object_count=len(objects),
-            errors=[],
-            objects=objects,
-            kept=[],
-            old_copies=[],
-            skipped=[],
-        )
+        command = command_in(self._store.namespace, f"gitsync uninstall {name}")
+        advice = f"it is not in the config, and its objects are left alone; to remove them, run `{command}`"
+        refs = sorted(ref for ref, entry in inventory.entries.items() if not entry.collected)
+        summary = summary_from(name, inventory, sync="Orphaned", message=advice, object_count=len(refs))
+        return with_objects(summary, [ObjectStatus.of(ref, sync="Kept") for ref in refs])
 
 
 def _app_of(head: Json) -> str:

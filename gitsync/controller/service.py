@@ -15,8 +15,10 @@ from gitsync.controller.sharding import Sharding
 from gitsync.model.diff import Diff
 from gitsync.model.history import History
 from gitsync.model.problems import Failure, Problem
+from gitsync.model.record import Inventory
 from gitsync.model.status import AppStatus, AppSummary, ErrorStatus
 from gitsync.status.reader import recorded_status
+from gitsync.status.rows import summary_from, with_objects
 from gitsync.store.history import read_history
 
 log = logging.getLogger(__name__)
@@ -122,7 +124,7 @@ class Service:
         summary = self.summary(name)
         if summary is None or summary.sync == "Orphaned":
             return self._orphaned().get(name)
-        empty = AppStatus(**dict(summary), objects=[], kept=[], old_copies=[], skipped=[])
+        empty = with_objects(summary, [])
         if summary is not self._sharding.statuses.of(name).summary:
             return empty
         app = self._manager.wanted.get(name)
@@ -175,18 +177,7 @@ class Service:
         """Describes an app whose holder has not reported yet. An earlier holder's status is not current."""
         problem = self._sharding.problems.get(app.name) or self._sharding.problems.get(None)
         waiting = f"starting on {holder}" if holder else "waiting for a replica to take it"
-        return AppSummary(
-            **app.source._asdict(),
-            name=app.name,
-            ref=app.ref,
-            sync="Failed" if problem else "Syncing",
-            health="Unknown",
-            message=None if problem else waiting,
-            suspended=bool(last and last.suspended),
-            target=None,
-            revision=last.revision if last else None,
-            revision_commit=last.revision_commit if last else None,
-            object_count=last.object_count if last else 0,
-            errors=[ErrorStatus.of(problem)] if problem else [],
-            replica=holder,
-        )
+        kept = ("suspended", "revision", "revision_commit", "object_count") if last else ()
+        fields = {"sync": "Failed", "errors": [ErrorStatus.of(problem)]} if problem else {"message": waiting}
+        fields |= {key: getattr(last, key) for key in kept}
+        return summary_from(app.name, Inventory(app.source, ref=app.ref), replica=holder, **fields)

@@ -1,4 +1,4 @@
-"""Decides which apps this replica holds: it takes free ones up to its share, and lets go of any beyond."""
+"""Decides which apps this replica holds: it takes free ones up to its share, and gives up any more."""
 
 from __future__ import annotations
 
@@ -100,15 +100,15 @@ class Sharding:
         deadline = time.monotonic() + timeout
         lease.release(timeout)
 
-        def tidy() -> None:
+        def release_claims() -> None:
             with suppress(Failure):
                 self._store.cluster.in_parallel(
                     lambda app: release_claim(self._store, app, lease.identity), unrecorded
                 )
 
-        tidying = threading.Thread(target=tidy, name="sharding", daemon=True)
-        tidying.start()
-        tidying.join(max(0, min(1.0, deadline - time.monotonic())))
+        releasing = threading.Thread(target=release_claims, name="sharding", daemon=True)
+        releasing.start()
+        releasing.join(max(0, min(1.0, deadline - time.monotonic())))
 
     def _annotate(self, key: str, value: str) -> None:
         with self._lock:
@@ -202,7 +202,7 @@ class Sharding:
         share = share_of(lease.identity, {app: holders[app] for app in wanted if app not in refused}, alike)
         if share.too_many:
             spare = sorted(self._leased, key=self._replica.is_busy)[: share.too_many]
-            log.info("letting go of %s, to even out the load", ", ".join(sorted(spare)))
+            log.info("giving up %s, so that the replicas share the apps evenly", ", ".join(sorted(spare)))
             self._hold({app: lease for app in self._leased if app not in spare})
         # A worker that is stopping may still write, so until it has ended the app is neither freed nor taken.
         to_take = [

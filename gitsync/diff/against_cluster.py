@@ -22,13 +22,13 @@ from gitsync.store.controls import read_controls
 from gitsync.store.record import Record
 from gitsync.store.store import Store
 from gitsync.sync.executor import hooks_of
-from gitsync.sync.finished_jobs import inherit_finished_jobs
 from gitsync.sync.plan import Plan, Scope
 from gitsync.sync.planner import Planner
 from gitsync.sync.release import ReleaseBuilder
 from gitsync.sync.rendering import fetch
 from gitsync.sync.siblings import AppDirectory, Siblings
 from gitsync.sync.state import AppState
+from gitsync.sync.takeover import inherit_finished_jobs
 
 
 def diff_cluster(

@@ -77,9 +77,9 @@ class EventRecorder:
                 return
             last, self._last = self._last, summary
             if self._counts or not last or _outcome(last) != _outcome(summary):
-                self._announce(summary, restarted=last is None)
+                self._report_sync(summary, restarted=last is None)
             if summary.health != (last.health if last else "Unknown"):
-                self._tell_health(summary)
+                self._report_health(summary)
 
     def send_events(self) -> None:
         """Sends the queued Events. One caller at a time."""
@@ -87,7 +87,7 @@ class EventRecorder:
             reason, message, warning = self._events.popleft()
             self._store.record_event(self._app.name, reason, message, warning=warning)
 
-    def _tell_health(self, summary: AppSummary) -> None:
+    def _report_health(self, summary: AppSummary) -> None:
         message = summary.health + (f": {summary.health_message}" if summary.health_message else "")
         is_degraded = summary.health == "Degraded"
         log.log(logging.WARNING if is_degraded else logging.INFO, "%s", message, extra=self._fields(summary))
@@ -99,7 +99,7 @@ class EventRecorder:
         commit = {"commit": summary.target} if summary.target else {}
         return {**self._extra, "sync": summary.sync, "health": summary.health, **commit}
 
-    def _announce(self, summary: AppSummary, *, restarted: bool) -> None:
+    def _report_sync(self, summary: AppSummary, *, restarted: bool) -> None:
         details = [f"{count} {verb}" for verb, count in self._counts.items()]
         if summary.sync == "Held" and summary.held:
             details.append(f"{summary.held.reason}; to go ahead, run `{summary.held.command}`")

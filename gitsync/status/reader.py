@@ -14,10 +14,10 @@ from gitsync.health.trim import trim_pod
 from gitsync.model.kinds import CONFIG_MAP, POD, is_custom
 from gitsync.model.objects import Json, Ref
 from gitsync.model.problems import Failure
-from gitsync.model.record import Entry, Inventory, Source
+from gitsync.model.record import Entry, Inventory
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.status import AppStatus, AppSummary, ErrorStatus, ObjectStatus
-from gitsync.status.rows import hold_status, pod_fields
+from gitsync.status.rows import hold_status, pod_fields, summary_from
 from gitsync.store.peers import Liveness
 from gitsync.store.record import Record, load_existing
 from gitsync.store.status_part import ReportedStatus, parse_status
@@ -99,18 +99,7 @@ def _with_holder(summary: AppSummary, holder: str | None, is_live: Callable[[str
 
 
 def _unreported(name: str, inventory: Inventory) -> AppSummary:
-    return AppSummary(
-        **(inventory.source or Source("", "", ""))._asdict(),
-        name=name,
-        ref=inventory.ref,
-        sync="Syncing",
-        health="Unknown",
-        message="no status is recorded yet",
-        target=None,
-        revision=inventory.revision,
-        object_count=inventory.size,
-        errors=[],
-    )
+    return summary_from(name, inventory, message="no status is recorded yet")
 
 
 def _plain_row(ref: Ref, entry: Entry, app: AppSummary, *, is_whole: bool) -> ObjectStatus:

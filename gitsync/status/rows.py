@@ -1,4 +1,4 @@
-"""Builds the rows of an app's status: commits, objects, Pods, old copies and holds."""
+"""Builds the rows of an app's status: commits, objects, Pods, old copies, holds and placeholders."""
 
 from __future__ import annotations
 
@@ -18,10 +18,18 @@ from gitsync.model.field_paths import format_path
 from gitsync.model.files import Commit
 from gitsync.model.health import Verdict, severity
 from gitsync.model.objects import Json, Ref
-from gitsync.model.record import Inventory
+from gitsync.model.record import Inventory, Source
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Note
-from gitsync.model.status import CommitStatus, HoldStatus, ObjectStatus, OldCopyStatus, PodStatus
+from gitsync.model.status import (
+    AppStatus,
+    AppSummary,
+    CommitStatus,
+    HoldStatus,
+    ObjectStatus,
+    OldCopyStatus,
+    PodStatus,
+)
 
 _MOST_USERS_NAMED = 10
 _MOST_PODS = 50
@@ -95,8 +103,33 @@ def hold_status(inventory: Inventory, app: str, state_namespace: str) -> HoldSta
     if (waits := inventory.awaiting_approval()) is None:
         return None
     hold, lines = waits
-    command = f"gitsync approve {app} --id {hold.id}"
-    if state_namespace != DEFAULT_STATE_NAMESPACE:
-        command += f" --state-namespace {state_namespace}"
+    command = command_in(state_namespace, f"gitsync approve {app} --id {hold.id}")
     objects = [printable(line) for line in lines]
     return HoldStatus(id=hold.id, reason=printable(hold.reason), objects=objects, command=command)
+
+
+def summary_from(name: str, inventory: Inventory, **fields: Any) -> AppSummary:
+    """Describes an app for which no holder has reported a status. `fields` override the defaults."""
+    known = {
+        "name": name,
+        "ref": inventory.ref,
+        "revision": inventory.revision,
+        "object_count": inventory.size,
+    }
+    unknown = {"sync": "Syncing", "health": "Unknown", "target": None, "errors": []}
+    return AppSummary.model_validate(
+        {**(inventory.source or Source("", "", ""))._asdict(), **known, **unknown, **fields}
+    )
+
+
+def with_objects(summary: AppSummary, objects: list[ObjectStatus]) -> AppStatus:
+    return AppStatus(**dict(summary), objects=objects, kept=[], old_copies=[], skipped=[])
+
+
+def command_in(state_namespace: str, command: str) -> str:
+    """Completes a gitsync command, so that it can be pasted."""
+    return (
+        command
+        if state_namespace == DEFAULT_STATE_NAMESPACE
+        else f"{command} --state-namespace {state_namespace}"
+    )

@@ -13,7 +13,6 @@ from gitsync.apply.rollout import HealthWait, Rollout
 from gitsync.apply.ssa.drift import Drift
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
-from gitsync.gc.inherit import inherit_old_copies
 from gitsync.gc.rules import app_size
 from gitsync.health.checks import Checks
 from gitsync.health.rules import assess
@@ -25,6 +24,7 @@ from gitsync.sync.outcome import Outcome, reporting_to
 from gitsync.sync.plan import Plan
 from gitsync.sync.planner import Planner
 from gitsync.sync.siblings import Siblings
+from gitsync.sync.takeover import inherit_old_copies
 from gitsync.sync.webhook_recovery import WebhookRecovery
 
 

@@ -18,8 +18,8 @@ from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Change
 from gitsync.store.history import StoredHistory, read_history, write_definition, write_history
 from gitsync.store.store import Store
-from gitsync.sync import rollout_analysis
 from gitsync.sync.outcome import Outcome
+from gitsync.sync.rollback import can_be_blamed, updated_analysis, why_roll_back
 
 _MOST_ENTRIES = 30
 _MOST_CHANGES = 20
@@ -76,7 +76,7 @@ class ReleaseHistory:
         if outcome.plan:
             self._definition = outcome.plan.release.definition
             if analysis and analysis.started_at == head.started_at:
-                analysis = rollout_analysis.advanced(analysis, outcome, [each.ref for each in changes], now)
+                analysis = updated_analysis(analysis, outcome, [each.ref for each in changes], now)
         self._current = StoredHistory(history=_bounded(entries), trial=analysis)
 
     def mark_healthy(self) -> bool:
@@ -88,7 +88,7 @@ class ReleaseHistory:
         self._current = self._current.model_copy(update={"history": entries})
         return True
 
-    def why_roll_back(self, target: str, unhealthy: Sequence[tuple[Ref, Verdict]]) -> Rollback | None:
+    def automatic_rollback(self, target: str, unhealthy: Sequence[tuple[Ref, Verdict]]) -> Rollback | None:
         """Returns a pin on the last healthy commit, if the running release has gone wrong."""
         stored = self._current
         index, entries = _running(stored), stored.history
@@ -102,9 +102,7 @@ class ReleaseHistory:
         previous = entries[index + 1]
         if previous.output == entry.output and previous.healthy_at:  # the same release is installed again
             return None
-        reason = rollout_analysis.why_undo(
-            stored.analysis, entry, unhealthy, self._timeout, datetime.now(UTC)
-        )
+        reason = why_roll_back(stored.analysis, entry, unhealthy, self._timeout, datetime.now(UTC))
         if not reason:
             return None
         return Rollback(
@@ -134,9 +132,7 @@ class ReleaseHistory:
         last, index = self._current.analysis, _running(self._current)
         if last and index is not None and not head.rollback:
             entry = self._current.history[index]
-            if not (entry.healthy_at or entry.rollback) and rollout_analysis.is_open(
-                last, entry, self._timeout, now
-            ):
+            if not (entry.healthy_at or entry.rollback) and can_be_blamed(last, entry, self._timeout, now):
                 return RolloutAnalysis(
                     started_at=head.started_at,
                     was_healthy_before=last.was_healthy_before,

@@ -307,7 +307,7 @@ class Reconciler:
             self._set(release=self._syncer.last_good_release(self._set_controls))
         self._follow(outcome)
         inventory = self._record.inventory
-        paused = f"drift repair is paused, since the last good commit {inventory.revision} cannot be had"
+        paused = f"drift repair is paused, since the last good commit {inventory.revision} cannot be loaded"
         problems = [
             replace(p, message=f"{paused}: {p.message}") for p in outcome.problems[:1] if inventory.revision
         ]
@@ -365,7 +365,7 @@ class Reconciler:
             return
         if not (self._subscription and state.release and state.head.sha and state.is_up_to_date):
             return
-        if pin := self._history.why_roll_back(state.head.sha, self._subscription.health.unhealthy()):
+        if pin := self._history.automatic_rollback(state.head.sha, self._subscription.health.unhealthy()):
             self._reporter.state_changed()  # so that the failure is reported ahead of the rollback
             controls = change_controls(
                 self._store, self._app.name, lambda now: {"rollback": now.rollback or pin}

@@ -1,4 +1,4 @@
-"""Renders an app's files, with what that needs from the cluster."""
+"""Fetches and renders an app's files, and reads the variables and capabilities that this needs."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def fetch(repository: Repository, app: AppSpec, sha: str) -> Snapshot:
 
 
 def is_customised(app: AppSpec) -> bool:
-    """Its repository, path and namespace alone would render other objects."""
+    """Whether rendering the app needs more than its repository, path and namespace."""
     return app.vars is not None or any((app.vars_from, app.include, app.exclude, app.kustomize, app.helm))
 
 
@@ -42,7 +42,7 @@ def _secrets_in(bodies: Iterable[Json]) -> list[str]:
 
 
 def keep_redacting(app: AppSpec, desired: DesiredSet, rendered: Rendered) -> None:
-    """For the release in force, whose values a refused commit's would otherwise push out."""
+    """Keeps masking the secrets of the release in force, which a refused commit's would replace."""
     secrets = [*_secrets_in(item.body for item in desired.values()), *rendered.masking.values]
     REDACTOR.remember(f"enforced {app.name}", secrets, rendered.masking.public)
 
@@ -60,7 +60,7 @@ class AppRenderer:
         self.variables_used: dict[str, str] | None = None
 
     def render(self, tree: Tree, commit: str = "") -> Rendered:
-        """Returns the very same object while none of the app's inputs has changed."""
+        """Renders the app. It returns the same object again while none of the inputs has changed."""
         self.variables_used = self.variables()
         context = Context(commit, self.variables_used, self._capabilities if self._cluster else None)
         rendered = self._renderer.render(tree, context)
@@ -74,7 +74,7 @@ class AppRenderer:
         return rendered
 
     def variables(self) -> dict[str, str] | None:
-        """A later source wins over an earlier one, and `vars` over all of them."""
+        """Reads the variables. A later source wins over an earlier one, and `vars` over all of them."""
         if not self._app.vars_from:
             return self._app.vars
         if self._cluster is None:

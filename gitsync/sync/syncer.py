@@ -24,7 +24,6 @@ from gitsync.store.controls import change_controls, read_controls
 from gitsync.store.record import Record
 from gitsync.sync.backup import forget_lost_objects
 from gitsync.sync.executor import Executor
-from gitsync.sync.finished_jobs import inherit_finished_jobs
 from gitsync.sync.gates import Allow, Hold, Proposal, Wait, check_gates, gate_chain
 from gitsync.sync.inbox import Inbox
 from gitsync.sync.outcome import Outcome, reporting_to
@@ -35,6 +34,7 @@ from gitsync.sync.rendering import fetch, is_customised
 from gitsync.sync.rollback import CommitUnavailable, checked_pin, controls_for, refusal, updated_pin
 from gitsync.sync.siblings import AppDirectory, Siblings
 from gitsync.sync.state import AppState
+from gitsync.sync.takeover import inherit_finished_jobs
 
 _MOST_SUBSTITUTE_COMMITS = 20
 

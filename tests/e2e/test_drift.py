@@ -126,7 +126,7 @@ def test_repair_pauses_and_says_so_while_the_last_good_commit_cannot_be_had(worl
     shutil.rmtree(world.cache_dir)
     world.kubectl("set", "image", "deployment/web", "app=evil:1")
     daemon = world.daemon()
-    expected = f"drift repair is paused, since the last good commit {good} cannot be had"
+    expected = f"drift repair is paused, since the last good commit {good} cannot be loaded"
     eventually(lambda: any(expected in error["message"] for error in daemon.status()["errors"]))
     assert image(world) == "evil:1"
     (world.folder / "away").rename(world.repo.path)

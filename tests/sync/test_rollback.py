@@ -10,8 +10,7 @@ from gitsync.model.history import HistoryEntry, RolloutAnalysis, last_healthy
 from gitsync.model.kinds import DEPLOYMENT
 from gitsync.model.problems import Problem
 from gitsync.sync.outcome import Outcome
-from gitsync.sync.rollback import CommitUnavailable, updated_pin
-from gitsync.sync.rollout_analysis import advanced, why_undo
+from gitsync.sync.rollback import CommitUnavailable, updated_analysis, updated_pin, why_roll_back
 
 START = datetime(2026, 1, 1, tzinfo=UTC)
 WEB, OTHER = DEPLOYMENT.ref("shop", "web"), DEPLOYMENT.ref("shop", "other")
@@ -51,12 +50,12 @@ def test_a_release_is_blamed_for_what_it_changed_and_only_for_a_while(
         started_at=START, applied_at=START, was_healthy_before=was_healthy_before, changed={WEB}
     )
     unwell = [(degraded, Verdict("Degraded", "it crashes"))]
-    assert bool(why_undo(trial, entry(healthy=became_healthy), unwell, 300, after(seconds))) is is_undone
+    assert bool(why_roll_back(trial, entry(healthy=became_healthy), unwell, 300, after(seconds))) is is_undone
 
 
 def test_a_later_sync_such_as_an_approved_prune_does_not_restart_the_clock():
-    trial = advanced(RolloutAnalysis(started_at=START), Outcome(applied=True), [WEB], START)
-    assert advanced(trial, Outcome(applied=True), [], after(900)) == trial
+    trial = updated_analysis(RolloutAnalysis(started_at=START), Outcome(applied=True), [WEB], START)
+    assert updated_analysis(trial, Outcome(applied=True), [], after(900)) == trial
 
 
 def test_the_last_healthy_release_is_neither_the_present_one_again_nor_one_that_was_undone():
