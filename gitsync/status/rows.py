@@ -116,7 +116,7 @@ def summary_from(name: str, inventory: Inventory, **fields: Any) -> AppSummary:
         "revision": inventory.revision,
         "object_count": inventory.size,
     }
-    unknown = {"sync": "Syncing", "health": "Unknown", "target": None, "errors": []}
+    unknown: dict[str, Any] = {"sync": "Syncing", "health": "Unknown", "target": None, "errors": []}
     return AppSummary.model_validate(
         {**(inventory.source or Source("", "", ""))._asdict(), **known, **unknown, **fields}
     )
