@@ -110,7 +110,7 @@ def table(columns: Row, rows: Iterable[Row]) -> str:
 
 
 def escaped(text: str) -> str:
-    """Escape what Markdown would read as formatting, except inside inline code."""
+    """Escapes what Markdown would read as formatting, except inside inline code."""
     return re.sub(r"(`[^`]*`)|[*<$]", lambda match: match[1] or f"\\{match[0]}", text)
 
 
@@ -119,7 +119,7 @@ def literal(value: object) -> str:
 
 
 def placeholder(flag: Any) -> str:
-    """Return what stands for the flag's value, such as PATH."""
+    """Returns what stands for the flag's value, such as PATH."""
     annotation = flag.type_descriptor.annotation
     for candidate in (annotation, *get_args(annotation)):
         if get_origin(candidate) is Literal:
@@ -153,7 +153,7 @@ def is_flag(parameter: Any) -> bool:
 
 
 def flag_groups(name: str, command: Any, app_keys: Json) -> dict[str | None, list[Row]]:
-    """Return the rows of the command's flags, by the panel in which its help shows them."""
+    """Returns the rows of the command's flags, by the panel in which its help shows them."""
     groups: dict[str | None, list[Row]] = {}
     for flag in filter(is_flag, command.params):
         if not flag.hidden:

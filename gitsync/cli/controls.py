@@ -1,28 +1,27 @@
-"""`gitsync suspend`, `resume`, `approve` and `rollback`. They work from the record, with no daemon's port."""
+"""`gitsync suspend`, `resume`, `approve` and `rollback`. They write to the record, and need no daemon."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from gitsync.cli.arguments import AppName, OptionalApp, Output
-from gitsync.cli.options import BadUsage, ClusterFlags, option
-from gitsync.cli.output import say, say_json
+from gitsync.cli.options import AppName, BadUsage, ClusterFlags, OptionalApp, Output, check_sha, option
+from gitsync.cli.output import say, say_result
 from gitsync.controller import commands
 from gitsync.model.problems import Failure, Problem
 from gitsync.store.store import Store
 
-EveryApp = Annotated[bool, typer.Option("--all", help="Every app in the state namespace.")]
+EveryApp = Annotated[bool, typer.Option("--all", help="Do this for every app in the state namespace.")]
 
 
 def suspend(
     cluster: ClusterFlags,
     app: OptionalApp = None,
     every_app: EveryApp = False,
-    reason: Annotated[str, option("--reason", "Shown in the app's status.")] = "",
+    reason: Annotated[str, option("--reason", "The reason to show in the app's status.")] = "",
     output: Output = "text",
 ) -> None:
-    """Stop syncing, repairing and deleting until `resume`.
+    """Stop applying, repairing and deleting an app's objects until you run `gitsync resume`.
 
     Examples:
       gitsync suspend shop --reason "database maintenance"
@@ -34,7 +33,7 @@ def suspend(
 def resume(
     cluster: ClusterFlags, app: OptionalApp = None, every_app: EveryApp = False, output: Output = "text"
 ) -> None:
-    """Follow Git again: ends a suspension or a rollback, and runs a release whose hook failed once more.
+    """Make an app follow Git again. This ends a suspension or a rollback, and retries a failed hook.
 
     Examples:
       gitsync resume shop
@@ -50,7 +49,8 @@ def _for_chosen(
         raise BadUsage(Problem("name one app, or pass --all"))
     store = cluster.store()
     if not (names := sorted(store.apps()) if app is None else [app]):
-        raise no_apps(store)
+        fix = "check --state-namespace and --context"
+        raise Failure(Problem(f"the namespace {store.namespace} has no apps", fix))
     problems: list[Problem] = []
 
     def attempt(name: str) -> str | None:
@@ -62,7 +62,7 @@ def _for_chosen(
 
     messages = zip(names, store.cluster.in_parallel(attempt, names), strict=True)
     if done := {name: message for name, message in messages if message}:
-        say_done(list(done), "\n".join(done.values()), output)
+        say_result(output, list(done), "\n".join(done.values()))
     if problems:
         raise Failure(*dict.fromkeys(problems))
 
@@ -70,51 +70,39 @@ def _for_chosen(
 def approve(
     app: AppName,
     cluster: ClusterFlags,
-    hold_id: Annotated[
-        str | None, option("--id", "Approve only the list that was shown with this id.")
-    ] = None,
+    hold_id: Annotated[str | None, option("--id", "Approve only if the held list has this id.")] = None,
     output: Output = "text",
 ) -> None:
-    """Print the prune or the commit that is held, and let it go ahead.
+    """Approve the deletion or the commit that is held, and print what it includes.
 
     Examples:
       gitsync status shop                 # read what is held, and its id
       gitsync approve shop --id 3fa41c07
     """
-    store, aside = cluster.store(), output == "json"
+    store, is_json = cluster.store(), output == "json"
     held = commands.what_is_held(store, app)
-    say(f"Held with id {held.id}, since {held.reason}:", stderr=aside)
+    say(f"Held with id {held.id}, since {held.reason}:", stderr=is_json)
     for item in held.items:
-        say(f"  {item}", stderr=aside)
+        say(f"  {item}", stderr=is_json)
     message = commands.approve(store, app, held, hold_id, commands.kubernetes_user(store))
-    say_done([app], message, output, held={"id": held.id, "reason": held.reason, "objects": held.items})
+    message += "\nIf no daemon is running, this happens at the next `gitsync sync`."
+    say_result(output, [app], message, held={"id": held.id, "reason": held.reason, "objects": held.items})
 
 
 def rollback(
     app: AppName,
     cluster: ClusterFlags,
-    to: Annotated[str | None, option("--to", "This commit, in place of the last healthy one.")] = None,
+    to: Annotated[str | None, option("--to", "Roll back to this commit instead.")] = None,
     output: Output = "text",
 ) -> None:
-    """Bring back the last healthy commit, until `resume` or a commit that changes the app.
+    """Roll an app back to its last healthy commit.
+
+    The rollback lasts until you run `gitsync resume`, or until a new commit changes the app.
 
     Examples:
       gitsync rollback shop
       gitsync rollback shop --to 4be91c2
     """
-    if to is not None and not commands.is_sha(to):
-        raise BadUsage(Problem("--to takes a commit's SHA, or at least its first 7 digits"))
+    check_sha("--to", to)
     store = cluster.store()
-    say_done([app], commands.rollback(store, app, to, commands.kubernetes_user(store)), output)
-
-
-def say_done(apps: list[str], message: str, output: str, **details: Any) -> None:
-    if output == "json":
-        say_json({"apps": apps, "message": message, **details})
-    else:
-        say(message, "bold")
-
-
-def no_apps(store: Store) -> Failure:
-    fix = "check --state-namespace and --context"
-    return Failure(Problem(f"the namespace {store.namespace} has no apps", fix))
+    say_result(output, [app], commands.rollback(store, app, to, commands.kubernetes_user(store)))

@@ -15,7 +15,7 @@ from gitsync.assets import asset_folder
 from gitsync.cli.logs import LogFlags
 from gitsync.cli.options import option
 from gitsync.cli.output import say
-from gitsync.cli.run import parse_address, serving
+from gitsync.cli.run import DEFAULT_ADDRESS, parse_address
 from gitsync.cluster.connection import Connection
 from gitsync.config import AppSpec, Settings
 from gitsync.model.problems import Failure
@@ -30,15 +30,13 @@ _APPS: dict[str, dict[str, object]] = {
 # Each is a sed script and a commit's subject. The second works before or after the first.
 _GOOD = "s/Hello/Hello again/", "Change the greeting"
 _BAD = "s/nginx:1.27/nginx:missing/; s/the shop/the new shop/", "Break the image"
-_MENDED = "s/nginx:missing/nginx:1.28/", "Mend the image"
+_FIXED = "s/nginx:missing/nginx:1.28/", "Fix the image"
 
 
-def demo(
-    listen: Annotated[
-        str | None, option("--listen", "HOST:PORT of the page (127.0.0.1:8080, or a free port).")
-    ] = None,
-) -> None:
-    """Try gitsync on a throwaway local cluster. Ctrl-C removes all of it.
+def demo(listen: Annotated[str | None, option("--listen", "Serve the page on HOST:PORT.")] = None) -> None:
+    """Try gitsync on a temporary local cluster. Ctrl-C stops it and removes its files.
+
+    By default the page is on 127.0.0.1:8080, or on a free port if that one is in use.
 
     Examples:
       gitsync demo
@@ -47,14 +45,15 @@ def demo(
     from gitsync.controller.daemon import Daemon
     from gitsync.sandbox.control_plane import ControlPlane
     from gitsync.sandbox.programs import ensure_render_tools, find_program
+    from gitsync.server.api import serving
     from gitsync.server.listener import Listener
     from gitsync.sources.seed import seed_repository
 
     LogFlags("text").start_logging()
     for number in _STOP_SIGNALS:
-        signal.signal(number, _unwind)
+        signal.signal(number, _stop)
     try:
-        listener = Listener(*parse_address(listen or "127.0.0.1:8080"))
+        listener = Listener(*parse_address(listen or DEFAULT_ADDRESS))
     except Failure:
         if listen:
             raise
@@ -63,9 +62,7 @@ def demo(
         with ExitStack() as stack:
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gitsync-demo-")))
             kubectl = find_program("kubectl")
-            os.environ["PATH"] = os.pathsep.join(
-                [str(ensure_render_tools()), os.environ.get("PATH", os.defpath)]
-            )
+            os.environ["PATH"] = f"{ensure_render_tools()}{os.pathsep}{os.environ.get('PATH', os.defpath)}"
             say("Starting etcd, kube-apiserver, kube-controller-manager and a simulated node…")
             plane = stack.enter_context(ControlPlane(folder / "cluster", audit=False))
             seed_repository(asset_folder("examples"), repo := folder / "repository")
@@ -84,7 +81,7 @@ def demo(
         say("\nThe demo has stopped, and its cluster and repository are gone.")
 
 
-def _unwind(*_: object) -> None:
+def _stop(*_: object) -> None:
     # A second Ctrl-C must not cut the cleanup short.
     for number in _STOP_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
@@ -93,23 +90,22 @@ def _unwind(*_: object) -> None:
 
 def _say_what_to_try(url: str, repo: Path, kubectl: Path, kubeconfig: Path) -> None:
     def commit(script: str, subject: str) -> str:
-        return (
-            f"cd {shlex.quote(str(repo))} && sed -i.bak '{script}' shop/*.yaml && git commit -am '{subject}'"
-        )
+        edit = f"sed -i.bak '{script}' shop/*.yaml"
+        return f"cd {shlex.quote(str(repo))} && {edit} && git commit -am '{subject}'"
 
     say(f"\nThe page: {url}", "bold")
     say(
         f"""
 The API server is real. The node is simulated, so Pods only pretend to run.
 
-In another terminal, change the config and watch the Deployment roll:
+In another terminal, change a ConfigMap and watch the Deployment roll out:
 
   {commit(*_GOOD)}
 
-Commit a broken image with new config, and watch both be rolled back. Then mend it:
+Commit a broken image with a changed ConfigMap, and watch gitsync roll both back. Then fix it:
 
   {commit(*_BAD)}
-  {commit(*_MENDED)}
+  {commit(*_FIXED)}
 
 To look around:
 

@@ -1,15 +1,12 @@
 """`gitsync history`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from gitsync.cli.app_status import suggest_rollback
-from gitsync.cli.arguments import AppName, Output
-from gitsync.cli.layout import Row, Span, table
-from gitsync.cli.options import ClusterFlags
-from gitsync.cli.output import say, say_json, terminal
-from gitsync.cli.words import COLOURS, short, state, tone_of, when
-from gitsync.model.history import HistoryEntry, last_healthy
+from gitsync.cli.formatting import COLOURS, severity_of, short, state, when
+from gitsync.cli.options import AppName, ClusterFlags, Output
+from gitsync.cli.output import Row, Span, say, say_json, suggest, table, terminal
+from gitsync.model.history import HistoryEntry, HistoryReply, last_healthy
 from gitsync.store.history import read_history
 from gitsync.store.record import load_existing
 
@@ -25,35 +22,33 @@ def history(app: AppName, cluster: ClusterFlags, output: Output = "text") -> Non
     """
     store = cluster.store()
     load_existing(store, app)
-    entries = read_history(store, app).history
+    stored = read_history(store, app)
     if output == "json":
-        good = last_healthy(entries)
-        listed = [entry.model_dump(mode="json") for entry in entries]
-        say_json({"history": listed, "rollbackTo": good.commits[0] if good else None})
-        return
-    if not entries:
+        say_json(HistoryReply.of(stored).model_dump(mode="json"))
+    elif stored.history:
+        runs = (list(run) for _, run in groupby(stored.history, _row_key))
+        table(("COMMIT", "STARTED", "OUTCOME", "HEALTHY", "SUBJECT"), map(_row, runs))
+        suggest_rollback(app, stored.history, cluster)
+    else:
         say(f"{app} has had no release yet")
-        return
-    runs = (list(run) for _, run in groupby(entries, _what_it_did))
-    table(("COMMIT", "STARTED", "OUTCOME", "HEALTHY", "SUBJECT"), map(_row, runs))
-    suggest_rollback(app, entries, cluster)
 
 
-def _what_it_did(entry: HistoryEntry) -> object:
-    """Releases that changed nothing and ended alike share a row, so that the others stand out."""
+def suggest_rollback(app: str, releases: Sequence[HistoryEntry], cluster: ClusterFlags) -> None:
+    if good := last_healthy(releases):
+        command = cluster.command("rollback", app)
+        suggest(f"To bring back {short(good.commits[0])}, which was healthy:", command)
+
+
+def _row_key(entry: HistoryEntry) -> object:
+    """Groups releases that changed nothing and ended the same way, so that the others stand out."""
     return id(entry) if entry.change_count or entry.healthy_at else (entry.outcome, entry.message)
 
 
 def _row(run: list[HistoryEntry]) -> Row:
     entry = run[0]
-    cells = (
-        Span(short(entry.commit), "bold"),
-        when(entry.started_at, exact=False),
-        state(entry.outcome),
-        "yes" if entry.healthy_at else Span("no", "dim"),
-        entry.subject,
-    )
-    return Row(cells, list(_notes(entry, run[1:])))
+    commit, started = Span(short(entry.commit), "bold"), when(entry.started_at, exact=False)
+    healthy = "yes" if entry.healthy_at else Span("no", "dim")
+    return Row((commit, started, state(entry.outcome), healthy, entry.subject), list(_notes(entry, run[1:])))
 
 
 def _notes(entry: HistoryEntry, alike: list[HistoryEntry]) -> Iterator[Span]:
@@ -65,7 +60,7 @@ def _notes(entry: HistoryEntry, alike: list[HistoryEntry]) -> Iterator[Span]:
     if facts:
         yield Span(", ".join(facts), "dim")
     if entry.message:
-        yield Span(entry.message, COLOURS[tone_of(entry.outcome)])
+        yield Span(entry.message, COLOURS[severity_of(entry.outcome)])
     changes = entry.changes[: _MOST_CHANGES_ON_A_TERMINAL if terminal() else None]
     yield from map(Span, changes)
     if more := entry.change_count - len(changes):

@@ -1,4 +1,4 @@
-"""The daemon's log. Every line passes the redactor, and no text from Git can pose as a line of its own."""
+"""Sets up the daemon's log. Every line is redacted, and text from Git cannot imitate a log line."""
 
 import json
 import logging
@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Annotated, Literal
 
-from gitsync.cli.options import option
 from gitsync.model.redact import REDACTOR, printable
 
-_JOURNAL = "gitsync.status.events"
+_EVENT_LOGGER = "gitsync.status.events"
 _FIELDS = ("app", "action", "object", "sync", "health", "commit")
-# Their routine faults reach our own log as an app's errors, and their debug output can hold credentials.
+# Their routine errors reach our own log as an app's errors, and their debug output can hold credentials.
 _QUIET_LIBRARIES = ("apscheduler", "urllib3", "kubernetes", "git", "uvicorn", "filelock", "asyncio")
 
 
@@ -27,41 +26,32 @@ class _Formatter(logging.Formatter):
         fields = {key: printable(getattr(record, key)) for key in _FIELDS if hasattr(record, key)}
         level = record.levelname.lower()
         if self._as_json:
-            return json.dumps(
-                {
-                    "time": time.isoformat(timespec="milliseconds"),
-                    "level": level,
-                    **fields,
-                    "message": message,
-                }
-            )
+            stamp = time.isoformat(timespec="milliseconds")
+            return json.dumps({"time": stamp, "level": level, **fields, "message": message})
         app = f"{fields['app']}: " if "app" in fields else ""
         return f"{time.astimezone():%H:%M:%S} {level:7} {app}{message}".replace("\n", "\n" + " " * 17)
 
 
 @dataclass
 class LogFlags:
-    log_format: Annotated[
-        Literal["text", "json"] | None, option("--log-format", "Text on a terminal and JSON otherwise.")
-    ] = None
-    log_level: Annotated[
-        Literal["debug", "info", "warning", "error"], option("--log-level", "The least severe level shown.")
-    ] = "info"
+    PANEL = None
+
+    log_format: Annotated[Literal["text", "json"] | None, "Write the log as text or as JSON."] = None
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], "The lowest level to log."] = "info"
 
     def start_logging(self) -> None:
         handler = logging.StreamHandler()
-        handler.setFormatter(
-            _Formatter(self.log_format == "json" if self.log_format else not sys.stderr.isatty())
-        )
+        as_json = self.log_format == "json" if self.log_format else not sys.stderr.isatty()
+        handler.setFormatter(_Formatter(as_json))
         logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
         logging.captureWarnings(True)
         logging.getLogger("gitsync").setLevel(self.log_level.upper())
-        logging.getLogger(_JOURNAL).disabled = False
+        logging.getLogger(_EVENT_LOGGER).disabled = False
         for name in _QUIET_LIBRARIES:
             logging.getLogger(name).setLevel(logging.ERROR)
 
 
 def log_only_internal_errors() -> None:
-    """For commands that print their own progress."""
+    """Sets up the log for a command that prints its own progress."""
     LogFlags("text", "error").start_logging()
-    logging.getLogger(_JOURNAL).disabled = True
+    logging.getLogger(_EVENT_LOGGER).disabled = True

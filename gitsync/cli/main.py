@@ -1,4 +1,4 @@
-"""The `gitsync` command. Each command is imported only when it is called, so that none pays for another."""
+"""The `gitsync` command. It imports only the subcommand that is called, so that it starts fast."""
 
 import atexit
 import io
@@ -22,22 +22,22 @@ class _Listing(NamedTuple):
     summary: str
 
 
-_DEPLOY, _LOOK, _STEER, _OTHER = "Deploy", "Look", "Steer", "Other"
+_DEPLOY, _INSPECT, _CONTROL, _OTHER = "Deploy", "Inspect", "Control", "Other"
 COMMANDS = {
-    "run": _Listing("run", _DEPLOY, "Keep the cluster in step with Git, and serve the page."),
-    "sync": _Listing("sync", _DEPLOY, "Sync once."),
-    "diff": _Listing("diff", _DEPLOY, "Show what a sync, or a commit, would change. Writes nothing."),
-    "render": _Listing("render", _DEPLOY, "Print the desired set as YAML. Needs no cluster."),
-    "status": _Listing("status", _LOOK, "Show what is broken, and why."),
-    "history": _Listing("history", _LOOK, "List an app's releases."),
-    "trace": _Listing("trace", _LOOK, "Show the app, file and commit that an object came from."),
-    "wait": _Listing("wait", _LOOK, "Wait until an app is synced and healthy."),
-    "suspend": _Listing("controls", _STEER, "Stop syncing, repairing and deleting."),
-    "resume": _Listing("controls", _STEER, "Follow Git again."),
-    "approve": _Listing("controls", _STEER, "Let a held prune or commit go ahead."),
-    "rollback": _Listing("controls", _STEER, "Bring back the last healthy commit."),
-    "uninstall": _Listing("uninstall", _STEER, "Remove an app's objects and its record."),
-    "demo": _Listing("demo", _OTHER, "Try gitsync on a throwaway local cluster."),
+    "run": _Listing("run", _DEPLOY, "Keep the cluster in sync with Git, and serve the status page."),
+    "sync": _Listing("sync", _DEPLOY, "Sync the apps once, and exit."),
+    "diff": _Listing("diff", _DEPLOY, "Show what a sync or a commit would change."),
+    "render": _Listing("render", _DEPLOY, "Print the objects to apply, as YAML. Needs no cluster."),
+    "status": _Listing("status", _INSPECT, "Show the state of the apps, and the cause of any failure."),
+    "history": _Listing("history", _INSPECT, "List an app's releases."),
+    "trace": _Listing("trace", _INSPECT, "Show the app, file and commit that an object came from."),
+    "wait": _Listing("wait", _INSPECT, "Wait until an app is synced and healthy."),
+    "suspend": _Listing("controls", _CONTROL, "Stop changing an app's objects."),
+    "resume": _Listing("controls", _CONTROL, "End a suspension or a rollback."),
+    "approve": _Listing("controls", _CONTROL, "Approve a deletion or a commit that is held."),
+    "rollback": _Listing("controls", _CONTROL, "Roll an app back to its last healthy commit."),
+    "uninstall": _Listing("uninstall", _CONTROL, "Delete an app's objects and its record."),
+    "demo": _Listing("demo", _OTHER, "Try gitsync on a temporary local cluster."),
     "schema": _Listing("schema", _OTHER, "Print the config file's JSON Schema."),
 }
 
@@ -51,7 +51,7 @@ def load_command(name: str) -> Any:
     return typer.main.get_command(alone)
 
 
-class _LoadedOnUse(TyperGroup):
+class _LazyGroup(TyperGroup):
     """Lists commands by their summaries, and swaps in the real one to run or complete it."""
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
@@ -61,7 +61,7 @@ class _LoadedOnUse(TyperGroup):
 
 cli = typer.Typer(
     name="gitsync",
-    cls=_LoadedOnUse,
+    cls=_LazyGroup,
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
@@ -82,7 +82,7 @@ def _say_version(asked: bool) -> None:
 def _global_flags(
     _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_say_version)] = False,
 ) -> None:
-    """Deploy Kubernetes manifests by committing them. Flags can also be set as GITSYNC_<FLAG>.
+    """Deploy Kubernetes manifests by committing them. Most flags can also be set as GITSYNC_<FLAG>.
 
     Examples:
       gitsync run --repo https://example.com/shop.git --path deploy
@@ -94,24 +94,20 @@ def _global_flags(
     log_only_internal_errors()
 
 
-def _report(failure: Failure) -> int:
-    from gitsync.cli.options import BadUsage
-
-    say_failure(failure)
-    return 2 if isinstance(failure, BadUsage) else 1
-
-
 def main() -> None:
     code = 0
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a subject's letters
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack some characters
     try:
         cli(prog_name="gitsync")
     except Failure as failure:
-        code = _report(failure)
+        from gitsync.cli.options import BadUsage
+
+        say_failure(failure)
+        code = 2 if isinstance(failure, BadUsage) else 1
     except SystemExit as ending:
         code = int(ending.code or 0)
-    except Exception:  # Python's own traceback would pass no redactor
+    except Exception:  # Python's own traceback would not be redacted
         logging.getLogger(__name__).exception("internal error")
         code = 1
     # A normal exit would wait for threads whose requests hang, for far longer than SIGTERM allows.

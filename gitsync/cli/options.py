@@ -1,26 +1,34 @@
-"""The flags that commands share, in groups. Each can also be set as GITSYNC_<FLAG>."""
+"""The flags and arguments that commands share. Most flags can also be set as GITSYNC_<FLAG>."""
 
-import dataclasses
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+import shlex
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
 import typer
 
+from gitsync.cli.output import say_failure
 from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.config.loading import Config, config_from_flags, load_config
 from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
 from gitsync.model.durations import parse_duration
+from gitsync.model.files import Tree
 from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure, Problem
+from gitsync.model.text import SHA_FORMAT, is_sha
 
 if TYPE_CHECKING:
     from gitsync.cluster.client import Cluster
     from gitsync.cluster.connection import Connection
     from gitsync.store.store import Store
+
+_SECONDS_FOR_COMPLETION = 5
+_LONGEST_LEASE = 3600
 
 
 class BadUsage(Failure):
@@ -39,33 +47,43 @@ def seconds(flag: str, text: str) -> float:
         raise BadUsage(Problem(f"{flag} {error}")) from None
 
 
-_LONGEST_LEASE = 3600
-_APP, _CLUSTER, _LIMITS = "App", "Cluster", "Limits"
+def _checked_name(name: str | None, what: str, fix: str | None = None) -> str | None:
+    try:
+        return None if name is None else dns_label(name)
+    except ValueError as error:
+        raise BadUsage(Problem(f"{what} {error}", fix)) from None
+
+
+def check_sha(flag: str, text: str | None) -> None:
+    if text is not None and not is_sha(text):
+        raise BadUsage(Problem(f"{flag} takes {SHA_FORMAT}"))
 
 
 @dataclass
 class SourceFlags:
-    config: Annotated[Path | None, option("--config", "A file of apps, in place of --repo.", _APP)] = None
-    app: Annotated[str | None, option("--app", "Only this app of the config or glob.", _APP)] = None
-    repo: Annotated[str | None, option("--repo", "A Git URL or a local path.", _APP)] = None
-    ref: Annotated[str | None, option("--ref", "A branch, tag, commit, refs/… or semver:RANGE.", _APP)] = None
-    path: Annotated[str | None, option("--path", "A folder, one file, or a glob such as apps/*.", _APP)] = (
-        None
-    )
-    name: Annotated[str | None, option("--name", "The app's name, a DNS label.", _APP)] = None
-    namespace: Annotated[str | None, option("--namespace", "For objects that have none.", _APP)] = None
-    interval: Annotated[str | None, option("--interval", "How often to poll Git (10s).", _APP)] = None
-    var: Annotated[list[str] | None, option("--var", "K=V for ${K} in manifests. Repeatable.", _APP)] = None
-    hash: Annotated[bool, option("--hash/--no-hash", "Give mounted config hashed copies.", _APP)] = True
-    prune: Annotated[bool, option("--prune/--no-prune", "Delete what leaves Git.", _APP)] = True
-    self_heal: Annotated[bool, option("--self-heal/--no-self-heal", "Repair drift.", _APP)] = True
+    PANEL = "App"
 
-    def load(self) -> Config:
-        """With the apps that --app leaves out, since objects can be handed over to them."""
+    config: Annotated[Path | None, "Read the apps from this config file, instead of using --repo."] = None
+    app: Annotated[str | None, "Use only this app from the config file or the glob."] = None
+    repo: Annotated[str | None, "The Git repository, as a URL or a local path."] = None
+    ref: Annotated[str | None, "The branch, tag, commit, refs/… name or semver:RANGE to follow."] = None
+    path: Annotated[str | None, "The folder or file to deploy, or a glob such as apps/*."] = None
+    name: Annotated[str | None, "The app's name. It must be a DNS label."] = None
+    namespace: Annotated[str | None, "The namespace for objects that do not name one."] = None
+    interval: Annotated[str | None, "How often to poll Git. The default is 10s."] = None
+    var: Annotated[list[str] | None, "K=V replaces ${K} in the manifests with V. You can repeat it."] = None
+    hash: Annotated[bool, "Make hashed copies of the ConfigMaps and Secrets that Pods use."] = True
+    prune: Annotated[bool, "Delete the objects that are removed from Git."] = True
+    self_heal: Annotated[bool, "Undo changes that were made in the cluster and not in Git."] = True
+
+    def load(self, worktree: Path | None = None) -> Config:
+        """Loads the configuration. It keeps the apps that --app omits, since objects can move to them."""
         from gitsync.apps.validation import validate_apps
 
+        if worktree and not (self.repo or self.config):
+            self.repo = str(worktree.absolute())
         try:
-            config = self._from_config(self.config) if self.config else self._from_flags()
+            config = self._config()
             validate_apps(config.entries)
         except Failure as failure:
             raise BadUsage(*failure.problems) from None
@@ -73,16 +91,26 @@ class SourceFlags:
             self.chosen([entry.app for entry in config.entries])
         return config
 
+    def read_apps(self, config: Config, settings: Settings, tree: Tree | None) -> tuple[list[AppSpec], bool]:
+        """Returns every app, including those listed in Git, and whether no requested app was skipped."""
+        from gitsync.apps.registry import load_apps
+
+        found = load_apps(config, settings, tree)
+        if found.config_errors:
+            raise BadUsage(*found.config_errors)
+        if found.git_errors:
+            raise Failure(*dict.fromkeys(found.git_errors))
+        is_complete = not found.skipped or self.app in found.apps
+        if not is_complete:
+            say_failure(Failure(*found.skipped))
+        return list(found.apps.values()), is_complete
+
     def chosen(self, apps: list[AppSpec]) -> list[AppSpec]:
         chosen = [app for app in apps if self.app in (None, app.name)]
         if self.app is not None and not chosen:
             names = ", ".join(app.name for app in apps)
             raise BadUsage(Problem(f"there is no app named {self.app}", f"give --app one of {names}"))
         return chosen
-
-    def _identity(self) -> dict[str, str]:
-        flags = {key: getattr(self, key) for key in ("repo", "ref", "path", "name", "namespace")}
-        return {key: value for key, value in flags.items() if value is not None}
 
     def _overrides(self) -> dict[str, Any]:
         switches = {"hash": self.hash, "prune": self.prune, "selfHeal": self.self_heal}
@@ -97,46 +125,42 @@ class SourceFlags:
             overrides["vars"] = dict(pair.split("=", 1) for pair in self.var)
         return overrides
 
-    def _from_flags(self) -> Config:
-        if self.repo is None:
-            raise Failure(Problem("there is nothing to deploy", "pass --repo URL or --config FILE"))
-        return config_from_flags(self._identity() | self._overrides())
-
-    def _from_config(self, file: Path) -> Config:
-        for flag in self._identity():
+    def _config(self) -> Config:
+        flags = {key: getattr(self, key) for key in ("repo", "ref", "path", "name", "namespace")}
+        given = {key: value for key, value in flags.items() if value is not None}
+        if self.config is None:
+            if self.repo is None:
+                raise Failure(Problem("there is nothing to deploy", "pass --repo URL or --config FILE"))
+            return config_from_flags(given | self._overrides())
+        for flag in given:
             raise Failure(Problem(f"--{flag} cannot be used with --config", f"set `{flag}` in the file"))
         config_from_flags({"repo": ".", **self._overrides()})  # so that a bad flag is not blamed on the file
-        return load_config(file, self._overrides())
+        return load_config(self.config, self._overrides())
 
 
 @dataclass
 class ClusterFlags:
-    kubeconfig: Annotated[Path | None, option("--kubeconfig", "As for kubectl.", _CLUSTER)] = None
-    context: Annotated[str | None, option("--context", "As for kubectl.", _CLUSTER)] = None
+    PANEL = "Cluster"
+
+    kubeconfig: Annotated[Path | None, "The kubeconfig file to use, as for kubectl."] = None
+    context: Annotated[str | None, "The kubeconfig context to use, as for kubectl."] = None
     state_namespace: Annotated[
-        str,
-        option(
-            "--state-namespace",
-            f"Where the records are (the first --scope, or {DEFAULT_STATE_NAMESPACE}).",
-            _CLUSTER,
-            show_default=False,
-        ),
+        str, f"Where gitsync keeps its records. By default, the first --scope or {DEFAULT_STATE_NAMESPACE}."
     ] = ""
-    scope: Annotated[
-        list[str] | None, option("--scope", "Read and write only in this namespace. Repeatable.", _CLUSTER)
-    ] = None
+    scope: Annotated[list[str] | None, "Read and write only in this namespace. You can repeat it."] = None
 
     def __post_init__(self) -> None:
         self.state_namespace = self.state_namespace or (self.scope or [DEFAULT_STATE_NAMESPACE])[0]
-        named = [
-            *(("--scope", name) for name in self.scope or ()),
-            ("--state-namespace", self.state_namespace),
-        ]
-        for flag, name in named:
-            try:
-                dns_label(name)
-            except ValueError as error:
-                raise BadUsage(Problem(f"{flag} {error}")) from None
+        for name in self.scope or ():
+            _checked_name(name, "--scope")
+        _checked_name(self.state_namespace, "--state-namespace")
+
+    def command(self, *words: str) -> str:
+        """Returns a command to suggest. It repeats these flags, so that it acts on the same cluster."""
+        namespace = None if self.state_namespace == DEFAULT_STATE_NAMESPACE else self.state_namespace
+        flags = {"--kubeconfig": self.kubeconfig, "--context": self.context, "--state-namespace": namespace}
+        given = (word for flag, value in flags.items() if value for word in (flag, str(value)))
+        return shlex.join(("gitsync", *words, *given))
 
     def connect(self) -> "Connection":
         from gitsync.cluster.connection import Connection
@@ -154,63 +178,95 @@ class ClusterFlags:
         return Store(home or self.home(), self.state_namespace)
 
 
-def _limit(flag: str, text: str) -> Any:
-    return option(flag, text, _LIMITS, min=1)
+@dataclass
+class RenderFlags:
+    PANEL = "Limits"
+
+    cache_dir: Annotated[Path | None, option("--cache-dir", "The folder for Git objects and charts.")] = None
+    max_file_bytes: Annotated[int, "The largest size of one file."] = Limits.file_bytes
+    max_app_bytes: Annotated[int, "The largest size of one rendered app."] = Limits.app_bytes
+    max_objects: Annotated[int, "The most objects that one app may have."] = Limits.objects
+    max_nesting: Annotated[int, "The most levels of nesting in one document."] = Limits.nesting
+    max_alias_expansion: Annotated[int, "How many times YAML aliases may enlarge a document."] = (
+        Limits.alias_expansion
+    )
+    max_request_bytes: Annotated[int, "The largest size of a request body."] = Limits.request_bytes
+
+    def settings(self, cluster: ClusterFlags) -> Settings:
+        limits = Limits(**{field.name: getattr(self, f"max_{field.name}") for field in fields(Limits)})
+        scope = tuple(dict.fromkeys(cluster.scope or ()))
+        settings = Settings(cluster.state_namespace, limits=limits, scope=scope)
+        return replace(settings, cache_dir=self.cache_dir.absolute()) if self.cache_dir else settings
 
 
 @dataclass
-class ReadingFlags:
-    cache_dir: Annotated[Path | None, option("--cache-dir", "Where Git objects and charts are kept.")] = None
-    file_bytes: Annotated[int, _limit("--max-file-bytes", "Of one file.")] = Limits.file_bytes
-    app_bytes: Annotated[int, _limit("--max-app-bytes", "Of one rendered app.")] = Limits.app_bytes
-    objects: Annotated[int, _limit("--max-objects", "In one app.")] = Limits.objects
-    nesting: Annotated[int, _limit("--max-nesting", "Levels in one document.")] = Limits.nesting
-    alias_expansion: Annotated[int, _limit("--max-alias-expansion", "Times a document's size.")] = (
-        Limits.alias_expansion
-    )
-    request_bytes: Annotated[int, _limit("--max-request-bytes", "Of a request body.")] = Limits.request_bytes
+class SyncFlags(RenderFlags):
+    gc_grace: Annotated[str, option("--gc-grace", "How long to keep an unused hashed copy.")] = "10m"
+    lease_duration: Annotated[
+        str, option("--lease-duration", "How long other replicas wait to take over if this process dies.")
+    ] = "15s"
 
-    def settings(self, cluster: ClusterFlags, gc_grace: str = "10m", lease_duration: str = "15s") -> Settings:
-        limits = Limits(**{field.name: getattr(self, field.name) for field in dataclasses.fields(Limits)})
-        settings = Settings(
-            cluster.state_namespace,
-            gc_grace=seconds("--gc-grace", gc_grace),
-            limits=limits,
-            scope=tuple(dict.fromkeys(cluster.scope or ())),
-            lease_duration=seconds("--lease-duration", lease_duration),
-        )
-        if not 1 <= settings.lease_duration <= _LONGEST_LEASE:
+    def settings(self, cluster: ClusterFlags) -> Settings:
+        grace, lease = seconds("--gc-grace", self.gc_grace), seconds("--lease-duration", self.lease_duration)
+        if not 1 <= lease <= _LONGEST_LEASE:
             raise BadUsage(Problem("--lease-duration must be between 1s and 1h"))
-        return (
-            dataclasses.replace(settings, cache_dir=self.cache_dir.absolute()) if self.cache_dir else settings
-        )
-
-
-GcGrace = Annotated[str, option("--gc-grace", "How long an unused hashed copy is kept.")]
-LeaseDuration = Annotated[str, option("--lease-duration", "How long its apps stay held if it dies.")]
-Timeout = Annotated[str, option("--timeout", "How long to keep trying or waiting.")]
+        return replace(super().settings(cluster), gc_grace=grace, lease_duration=lease)
 
 
 def with_flag_groups(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of each dataclass parameter as flags, and hands the command the dataclass."""
-    groups: dict[str, Any] = {}
-    parameters: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(command).parameters.items():
-        if dataclasses.is_dataclass(parameter.annotation):
-            groups[name] = parameter.annotation
-            parameters += inspect.signature(groups[name]).parameters.values()
-        else:
-            parameters.append(parameter)
+    """Wraps a command, so that Typer sees the fields of each dataclass parameter as flags."""
+    own = inspect.signature(command).parameters.values()
+    groups: dict[str, Any] = {each.name: each.annotation for each in own if is_dataclass(each.annotation)}
+    parameters = [
+        flag.replace(kind=inspect.Parameter.KEYWORD_ONLY)
+        for each in own
+        for flag in (_flags_of(each.annotation) if each.name in groups else [each])
+    ]
 
     @wraps(command)
     def call(**values: Any) -> None:
         for name, group in groups.items():
-            values[name] = group(
-                **{field.name: values.pop(field.name) for field in dataclasses.fields(group)}
-            )
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
         command(**values)
 
     call.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-    keywords = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in parameters]
-    call.__signature__ = inspect.Signature(keywords)  # type: ignore[attr-defined]
+    call.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     return call
+
+
+def _flags_of(group: Any) -> Iterator[inspect.Parameter]:
+    """Yields a group's flags. A field with only a help text becomes a flag in the group's PANEL."""
+    for name, parameter in inspect.signature(group).parameters.items():
+        kind, flag = get_args(parameter.annotation)
+        if isinstance(flag, str):
+            word, least = name.replace("_", "-"), 1 if kind is int else None
+            names = f"--{word}/--no-{word}" if kind is bool else f"--{word}"
+            flag = option(names, flag, group.PANEL, min=least, show_default=bool(parameter.default))
+        yield parameter.replace(annotation=Annotated[kind, flag])
+
+
+def _app_names(ctx: typer.Context, incomplete: str) -> list[str]:
+    """Completes an app's name in the shell. A cluster that is slow or refuses gives no names."""
+    given = {field.name: value for field in fields(ClusterFlags) if (value := ctx.params.get(field.name))}
+    if "kubeconfig" in given:
+        given["kubeconfig"] = Path(given["kubeconfig"]).expanduser()  # the shell has not yet expanded it
+    with suppress(Failure, TimeoutError):
+        # On a thread that can be left behind, since `main` does not wait for threads.
+        names = ThreadPoolExecutor().submit(ClusterFlags(**given).store().apps)
+        return sorted(name for name in names.result(_SECONDS_FOR_COMPLETION) if name.startswith(incomplete))
+    return []
+
+
+def _app_name(name: str | None) -> str | None:
+    return _checked_name(name, "an app's name", "`gitsync status` lists the apps")
+
+
+_APP = typer.Argument(
+    metavar="APP", help="The app's name.", show_default=False, callback=_app_name, autocompletion=_app_names
+)
+AppName = Annotated[str, _APP]
+OptionalApp = Annotated[str | None, _APP]
+OUTPUT = typer.Option("--output", "-o", help="The output format.")
+Output = Annotated[Literal["text", "json"], OUTPUT]
+Timeout = Annotated[str, option("--timeout", "How long to keep trying or waiting.")]
+WorktreeFolder = Annotated[Path | None, option("--worktree", "Read this folder, with its uncommitted files.")]

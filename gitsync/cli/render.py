@@ -1,15 +1,12 @@
 """`gitsync render`."""
 
 import sys
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated
+from contextlib import closing
 
 import typer
 
-from gitsync.cli.lineup import every_app
-from gitsync.cli.options import ClusterFlags, ReadingFlags, SourceFlags, option
-from gitsync.cli.output import say, writing
+from gitsync.cli.options import ClusterFlags, RenderFlags, SourceFlags, WorktreeFolder
+from gitsync.cli.output import say, write_utf8
 from gitsync.config import AppSpec, Settings
 from gitsync.diff.preview import preview
 from gitsync.model.files import Tree
@@ -22,49 +19,37 @@ from gitsync.sync.rendering import AppRenderer, fetch, require_manifests
 
 
 def render(
-    source: SourceFlags,
-    cluster: ClusterFlags,
-    reading: ReadingFlags,
-    worktree: Annotated[Path | None, option("--worktree", "Read this folder's uncommitted files.")] = None,
+    source: SourceFlags, cluster: ClusterFlags, rendering: RenderFlags, worktree: WorktreeFolder = None
 ) -> None:
-    """Print the desired set as YAML, with Secret values masked. Needs no cluster.
+    """Print the objects that a sync would apply, as YAML with Secret values masked. Needs no cluster.
 
     Examples:
       gitsync render --worktree . --path deploy
       gitsync render --config apps.yaml --app shop
     """
-    if worktree and not (source.repo or source.config):
-        source = replace(source, repo=str(worktree.absolute()))
-    config, settings, bodies = source.load(), reading.settings(cluster), []
+    config, settings, bodies = source.load(worktree), rendering.settings(cluster), []
     tree = Worktree(worktree) if worktree else None
-    apps, is_whole = every_app(source, config, settings, tree)
+    apps, is_complete = source.read_apps(config, settings, tree)
     for app in source.chosen(apps):
         if app.vars_from:
-            say(
-                f"{app.name}: varsFrom is not read without a cluster; give those variables with --var",
-                stderr=True,
-            )
+            warning = "varsFrom is not read without a cluster; give those variables with --var"
+            say(f"{app.name}: {warning}", stderr=True)
         rendered = _render(app, settings, tree)
         require_manifests(rendered, app)
         for file, reason in rendered.skipped:
             say(f"skipped {file}: {reason}", "dim", stderr=True)
         bodies += preview(rendered, app, settings)
     text = to_yaml(bodies)
-    with writing(sys.stdout):
-        # YAML leaves bidi marks as they are. A pipe must get those, since they are part of the values.
-        sys.stdout.buffer.write((printable(text) if sys.stdout.isatty() else text).encode())
-    if not is_whole:
+    # YAML does not escape bidi marks. A pipe must get them unchanged, since they are part of the values.
+    write_utf8(printable(text) if sys.stdout.isatty() else text)
+    if not is_complete:
         raise typer.Exit(1)
 
 
 def _render(app: AppSpec, settings: Settings, worktree: Tree | None) -> Rendered:
-    builder = AppRenderer(app, settings, None)
     repository = Repository(app.repo, settings.cache_dir, auth=app.auth)
-    try:
+    with closing(repository), closing(AppRenderer(app, settings, None)) as renderer:
         if worktree:
-            return builder.render(worktree)
+            return renderer.render(worktree)
         sha = repository.resolve(app.ref)
-        return builder.render(fetch(repository, app, sha).tree, sha)
-    finally:
-        builder.close()
-        repository.close()
+        return renderer.render(fetch(repository, app, sha).tree, sha)

@@ -5,7 +5,7 @@ from gitsync.config.schema import config_schema
 
 
 def schema() -> None:
-    """Print the config file's JSON Schema, for editors.
+    """Print the config file's JSON Schema. An editor can use it to check the file.
 
     Examples:
       gitsync schema > gitsync.schema.json

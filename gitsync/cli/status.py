@@ -1,40 +1,40 @@
-"""`gitsync status`, and its list of all apps."""
+"""`gitsync status`: all apps, or one app with its verdict, what to do about it, and its objects."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
-from gitsync.cli.app_status import commit_of, lacks_daemon, show_app
-from gitsync.cli.arguments import OptionalApp, Output, to_paste
-from gitsync.cli.layout import Row, Span, line, suggest, table
-from gitsync.cli.options import ClusterFlags
-from gitsync.cli.output import say, say_json
-from gitsync.cli.words import (
-    WORST_FIRST,
-    Tone,
-    counted,
-    no_daemon_holds,
-    sentence,
-    short,
-    standing,
-    state,
-    tone_of_app,
-    verdict,
-    when,
-)
+from gitsync.cli import formatting
+from gitsync.cli.formatting import WORST_FIRST, Severity, commit_of, severity_of, short, state, when
+from gitsync.cli.history import suggest_rollback
+from gitsync.cli.options import ClusterFlags, OptionalApp, Output
+from gitsync.cli.output import Row, Span, field, heading, line, say, say_json, suggest, table, terminal
+from gitsync.model.history import HistoryEntry
+from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
-from gitsync.model.status import AppList, AppSummary, ErrorStatus
+from gitsync.model.status import AppList, AppStatus, AppSummary, ErrorStatus, ObjectStatus
+from gitsync.model.text import counted
 from gitsync.status.reader import recorded_status, recorded_summaries
 from gitsync.store.controls import read_controls
 from gitsync.store.history import read_history
 from gitsync.store.store import Store
 
+_VERDICTS: dict[Severity, tuple[str, str]] = {  # for one app, and for several
+    "bad": ("is failing", "are failing"),
+    "warn": ("needs attention", "need attention"),
+    "busy": ("is in progress", "are in progress"),
+    "idle": ("is left alone", "are left alone"),
+    "good": ("is synced and healthy", "are synced and healthy"),
+}
+
 Summary = TypeVar("Summary", bound=AppSummary)
+
+_MOST_ON_A_TERMINAL = 15  # more would push the verdict off the screen
 
 
 def status(cluster: ClusterFlags, app: OptionalApp = None, output: Output = "text") -> None:
-    """Show every app, worst first, or one app with its errors, what is held and its objects.
+    """Show every app, worst first. With APP, show that app's errors, pending approvals and objects.
 
     Examples:
       gitsync status
@@ -47,7 +47,7 @@ def status(cluster: ClusterFlags, app: OptionalApp = None, output: Output = "tex
         if output == "json":
             say_json(found.model_dump(mode="json") | {"configErrors": []})  # only a daemon knows of any
         else:
-            show_app(found, read_history(store, app).history, cluster)
+            _show_app(found, read_history(store, app).history, cluster)
         return
     apps = store.cluster.in_parallel(partial(_with_controls, store), recorded_summaries(store))
     if output == "json":
@@ -60,7 +60,7 @@ def status(cluster: ClusterFlags, app: OptionalApp = None, output: Output = "tex
 
 
 def _with_controls(store: Store, app: Summary) -> Summary:
-    """A control that was set while no daemon ran is not yet in the recorded status."""
+    """Adds any suspension or rollback that was set while no daemon ran, and so is not in the status."""
     if app.replica is not None:
         return app
     try:
@@ -71,29 +71,44 @@ def _with_controls(store: Store, app: Summary) -> Summary:
     return app.model_copy(update=fields)
 
 
+def _app_severity(app: AppSummary) -> Severity:
+    if app.errors:  # it may still be Synced, as when its repository cannot be reached
+        return "bad"
+    is_unjudged = app.health == "Unknown" and app.sync in ("Syncing", "Suspended", "Orphaned")
+    return severity_of(app.sync, None if is_unjudged else app.health)
+
+
+def _show_headline(text: str, severity: Severity, *, is_old: bool) -> None:
+    if is_old:  # an old state must never look like a good one
+        text, severity = f"{text}, as last recorded", "bad" if severity == "bad" else "warn"
+    line(formatting.with_icon(text, severity, "bold"))
+
+
 def _show_apps(apps: Sequence[AppSummary], cluster: ClusterFlags) -> None:
-    ordered = sorted(apps, key=lambda app: (WORST_FIRST.index(tone_of_app(app)), app.name))
-    unheld = list(filter(lacks_daemon, apps))
-    _show_verdict(Counter(map(tone_of_app, ordered)), unheld)
+    ordered = sorted(apps, key=lambda app: (WORST_FIRST.index(_app_severity(app)), app.name))
+    unheld = list(filter(_lacks_daemon, apps))
+    _show_verdict(Counter(map(_app_severity, ordered)), unheld)
     say()
-    are_alike = len({(lacks_daemon(app), bool(app.replica_unknown)) for app in apps}) == 1
+    are_alike = len({(_lacks_daemon(app), bool(app.replica_unknown)) for app in apps}) == 1
     rows = (_row(app, names_daemon=not are_alike) for app in ordered)
     table(("APP", "SYNC", "HEALTH", "COMMIT", "COMMITTED", "SUBJECT"), rows)
-    if tone_of_app(ordered[0]) in ("bad", "warn"):
-        suggest("For more on the worst:", to_paste(cluster, "status", ordered[0].name))
+    if _app_severity(ordered[0]) in ("bad", "warn"):
+        suggest("For details of the first app:", cluster.command("status", ordered[0].name))
 
 
-def _show_verdict(counts: Counter[Tone], unheld: Sequence[AppSummary]) -> None:
+def _show_verdict(counts: Counter[Severity], unheld: Sequence[AppSummary]) -> None:
     (worst, count), *others = counts.items()
     total = counts.total()
     subject = f"{count:,} of {total:,} apps" if others else counted(total, "app")
-    rest = [f"{number:,} {standing(tone, number)}" for tone, number in others if tone != "good"]
-    text = ", ".join([f"{subject} {standing(worst, count)}", *rest])
-    line(verdict(text, worst, is_old=bool(unheld)))
+    rest = [
+        f"{number:,} {_VERDICTS[severity][number != 1]}" for severity, number in others if severity != "good"
+    ]
+    text = ", ".join([f"{subject} {_VERDICTS[worst][count != 1]}", *rest])
+    _show_headline(text, worst, is_old=bool(unheld))
     for is_unknown, number in Counter(bool(app.replica_unknown) for app in unheld).items():
-        holding = no_daemon_holds(counted(number, "app"), is_unknown=is_unknown)
+        holding = formatting.no_daemon_holds(counted(number, "app"), is_unknown=is_unknown)
         whose = "its" if number == 1 else "their"
-        line(Span(sentence(f"{holding}, so {whose} state is the last one recorded"), "yellow"))
+        line(Span(f"{holding.capitalize()}, so {whose} state is the last one recorded.", "yellow"))
     if cause := next(filter(None, (app.replica_unknown for app in unheld)), None):
         line(Span(f"A Lease cannot be read: {cause}", "yellow"))
 
@@ -101,17 +116,11 @@ def _show_verdict(counts: Counter[Tone], unheld: Sequence[AppSummary]) -> None:
 def _row(app: AppSummary, *, names_daemon: bool) -> Row:
     sha = app.target or app.revision
     commit = commit_of(app, sha)
-    cells = (
-        Span(app.name, "bold"),
-        state(app.sync),
-        state(app.health),
-        short(sha),
-        when(commit.time, exact=False) if commit else "-",
-        commit.subject if commit else "-",
-    )
+    committed = (when(commit.time, exact=False), commit.subject) if commit else ("-", "-")
+    cells = (Span(app.name, "bold"), state(app.sync), state(app.health), short(sha), *committed)
     notes = list(_causes(app))
-    if names_daemon and lacks_daemon(app):
-        notes.append(Span(no_daemon_holds("it", is_unknown=bool(app.replica_unknown)), "yellow"))
+    if names_daemon and _lacks_daemon(app):
+        notes.append(Span(formatting.no_daemon_holds("it", is_unknown=bool(app.replica_unknown)), "yellow"))
     return Row(cells, notes)
 
 
@@ -128,3 +137,119 @@ def _causes(app: AppSummary) -> Iterator[Span]:
         yield Span(message)
     if app.target and app.revision != app.target:
         yield Span(f"the applied commit is {short(app.revision) if app.revision else 'none yet'}", "dim")
+
+
+def _lacks_daemon(app: AppSummary) -> bool:
+    """Returns whether no live daemon is known to hold the app. An orphaned app is expected to have none."""
+    return app.replica is None and app.sync != "Orphaned"
+
+
+def _show_app(app: AppStatus, releases: Sequence[HistoryEntry], cluster: ClusterFlags) -> None:
+    severity, is_old = _app_severity(app), _lacks_daemon(app)
+    _show_headline(f"{app.name} {_VERDICTS[severity][0]}", severity, is_old=is_old)
+    if is_old:
+        line(Span(formatting.no_daemon(app), "yellow"))
+    say()
+    _show_states(app, releases[0] if releases else None)
+    _show_source(app)
+    if app.errors:
+        _show_errors(app.errors)
+    _show_next_steps(app, releases, cluster)
+    if app.objects:
+        _show_objects(app)
+    _show_reasons("Kept, though no longer in Git", [(kept.object, kept.reason) for kept in app.kept])
+    _show_reasons("Old hashed copies", [(copy.object, copy.message) for copy in app.old_copies])
+    _show_reasons("Skipped", [(skipped.file, skipped.reason) for skipped in app.skipped])
+
+
+def _show_states(app: AppStatus, last: HistoryEntry | None) -> None:
+    def because(reason: str | None) -> str:
+        return f": {reason}" if reason else ""
+
+    field("Health", state(app.health), because(app.health_message))
+    field("Sync", state(app.sync), because(None if app.message == app.health_message else app.message))
+    if last:
+        time = when(last.finished_at or last.started_at)
+        field("Last sync", state(last.outcome), f" at {short(last.commit)}, {time}")
+        if app.sync == last.outcome == "Synced" and app.target != last.commit:
+            field("", Span("later commits changed nothing in this app", "dim"))
+
+
+def _show_source(app: AppStatus) -> None:
+    is_applied = app.target and app.target == app.revision
+    commits = {"Commit": app.target} if is_applied else {"Wanted": app.target, "Applied": app.revision}
+    for label, sha in commits.items():
+        if sha:
+            formatting.show_commit(label, sha, commit_of(app, sha))
+        else:
+            field(label, "no commit yet")
+    if app.suspended and app.sync != "Suspended":
+        field("Suspended", "yes, but the state above was recorded before that")
+    if app.pinned:
+        field("Pinned", f"to {short(app.pinned)} by a rollback")
+    details = (f"ref {app.ref}" if app.ref else "", f"path {app.path}" if app.path not in ("", ".") else "")
+    field("Source", ", ".join(filter(None, (app.repo, *details))) or "-")
+    field("Namespace", app.namespace or "-")
+    if app.replica:
+        field("Daemon", app.replica)
+
+
+def _show_errors(errors: Sequence[ErrorStatus]) -> None:
+    heading(counted(len(errors), "error"), "red")
+    for error in errors:
+        where = [Span(f"{formatting.place(error.file, error.line)}: ", "bold")] if error.file else []
+        line(*where, f"{error.object}: " if error.object else "", error.message, lead=["  "])
+        if error.fix:
+            line(error.fix, lead=[Span("    fix: ", "green")])
+
+
+def _show_next_steps(app: AppStatus, releases: Sequence[HistoryEntry], cluster: ClusterFlags) -> None:
+    if app.held:
+        heading(f"Held, since {app.held.reason}", "yellow")
+        for item in app.held.objects:
+            line(item, lead=["  "], fit="keep")
+        suggest("To approve it:", cluster.command("approve", app.name, "--id", app.held.id))
+    if app.suspended or app.pinned:
+        suggest("To follow Git again:", cluster.command("resume", app.name))
+    elif app.health == "Degraded" and app.target == app.revision:
+        suggest_rollback(app.name, releases, cluster)
+
+
+def _show_objects(app: AppStatus) -> None:
+    ordered = sorted(app.objects, key=lambda item: WORST_FIRST.index(severity_of(item.sync, item.health)))
+    shown = ordered[: _MOST_ON_A_TERMINAL if terminal() else None]
+    say()
+    told = {error.message for error in app.errors}
+    rows = (Row(_cells(item, app.namespace), list(_notes(item, told))) for item in shown)
+    table(("OBJECT", "SYNC", "HEALTH", "FILE"), rows, fit="keep")
+    if more := len(ordered) - len(shown):
+        line(Span(f"and {more:,} more, none of them worse; to see all, pipe the output to `less`", "dim"))
+
+
+def _cells(item: ObjectStatus, app_namespace: str) -> list[str | Span]:
+    ref = Ref(item.group, item.kind, "" if item.namespace == app_namespace else item.namespace, item.name)
+    return [
+        str(ref),
+        state(item.sync),
+        state(item.health),
+        Span(formatting.place(item.file, item.line), "dim"),
+    ]
+
+
+def _notes(item: ObjectStatus, told: set[str]) -> Iterator[Span]:
+    if item.message and item.message not in told and severity_of(item.sync, item.health) != "good":
+        yield Span(item.message)
+    if item.running and len(item.running) > 1:
+        images = ", ".join(f"{count} of {image}" for image, count in item.running.items())
+        yield Span(f"running {images}", "dim")
+
+
+def _show_reasons(title: str, reasons: Sequence[tuple[str, str]]) -> None:
+    if not reasons:
+        return
+    heading(title)
+    shown = reasons[: _MOST_ON_A_TERMINAL if terminal() else None]
+    for name, reason in shown:
+        line(name, Span(f": {reason}", "dim"), lead=["  "])
+    if more := len(reasons) - len(shown):
+        line(Span(f"and {more:,} more", "dim"), lead=["  "])

@@ -1,41 +1,91 @@
-"""`gitsync trace`."""
+"""`gitsync trace`: where a live object came from. It reads metadata and records, never a Secret's data."""
 
-from typing import Annotated
+import difflib
+import re
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
 
 import typer
+from pydantic import Field
 
-from gitsync.cli.app_status import show_commit
-from gitsync.cli.arguments import Output
-from gitsync.cli.layout import Span, field, line
-from gitsync.cli.options import BadUsage, ClusterFlags
-from gitsync.cli.output import say, say_json
-from gitsync.cli.provenance import Trace, trace_object
-from gitsync.cli.spelling import resources_named, split_name
-from gitsync.cli.words import place
+from gitsync.cli.formatting import commit_of, place, show_commit
+from gitsync.cli.options import BadUsage, ClusterFlags, Output
+from gitsync.cli.output import Span, field, line, say, say_json
 from gitsync.cluster.auth.kubeconfig import default_namespace
+from gitsync.cluster.client import Cluster
+from gitsync.cluster.discovery import Catalog, Resource
+from gitsync.model.annotations import COPY_OF, ORIGIN, OWNER, policy_of
+from gitsync.model.live import MANAGER
+from gitsync.model.objects import Json, Ref, dicts, group_kind_of
 from gitsync.model.problems import Failure, Problem
+from gitsync.model.record import Entry, Inventory
+from gitsync.model.redact import without_credentials
+from gitsync.model.status import ApiModel, CommitStatus
+from gitsync.status.reader import recorded_summary
+from gitsync.store.record import Record
+from gitsync.store.store import Store
 
+_OBJECT = typer.Argument(metavar="KIND/NAME", help="The object, written as for kubectl.", show_default=False)
 # GITSYNC_NAMESPACE is where an app's objects go, so this flag has no variable.
-_NAMESPACE = typer.Option("--namespace", "-n", help="The object's; by default, that of the context.")
+_NAMESPACE = typer.Option("--namespace", "-n", help="The object's namespace. By default, the context's.")
+
+_MOST_OWNERS = 10
+# Where other tools name what deployed an object, with the key of its name and of its namespace.
+_OTHER_TOOLS = (
+    ("Argo CD application", "argocd.argoproj.io/tracking-id", ""),
+    ("Flux Kustomization", "kustomize.toolkit.fluxcd.io/name", "kustomize.toolkit.fluxcd.io/namespace"),
+    ("Flux HelmRelease", "helm.toolkit.fluxcd.io/name", "helm.toolkit.fluxcd.io/namespace"),
+    ("Helm release", "meta.helm.sh/release-name", "meta.helm.sh/release-namespace"),
+)
+
+
+class Trace(ApiModel):
+    object: str
+    managed: bool | None = False  # None where an owner cannot be read
+    owners: list[str] = Field(default_factory=list)  # nearest first, up to the object that Git declares
+    copy_of: str | None = None
+    app: str | None = None
+    state_namespace: str | None = None
+    repo: str | None = None
+    ref: str | None = None
+    file: str | None = None
+    line: int | None = None
+    revision: str | None = None  # the app's applied commit; none for an object that has left Git
+    revision_commit: CommitStatus | None = None
+    managed_by: list[str] = Field(
+        default_factory=list
+    )  # other tools, recognized by their labels and annotations
+    field_managers: list[str] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+
+class _Link(NamedTuple):
+    ref: Ref
+    metadata: Json
+
+    def annotation(self, key: str) -> str:
+        return str((self.metadata.get("annotations") or {}).get(key, ""))
 
 
 def trace(
-    name: Annotated[str, typer.Argument(metavar="KIND/NAME", help="As for kubectl.", show_default=False)],
+    name: Annotated[str, _OBJECT],
     cluster: ClusterFlags,
     namespace: Annotated[str | None, _NAMESPACE] = None,
     output: Output = "text",
 ) -> None:
-    """Show the app, repository, file and commit that an object came from. Exits with 1 if it is not ours.
+    """Show the app, repository, file and commit that an object came from.
+
+    Exits with 1 if gitsync does not manage the object.
 
     Examples:
       gitsync trace deploy/web -n shop
       gitsync trace pod/web-5d9c7b6f4-x2k8q -o json
     """
-    spelling, named_namespace, name = split_name(name)
+    kind_name, named_namespace, name = _split_name(name)
     if named_namespace and namespace not in (None, named_namespace):
-        raise BadUsage(Problem(f"the object is named in {named_namespace}, and -n says {namespace}"))
+        raise BadUsage(Problem(f"the name has the namespace {named_namespace}, but -n says {namespace}"))
     store = cluster.store()
-    resource, *others = resources_named(store.cluster.catalog(), spelling)
+    resource, *others = resources_named(store.cluster.catalog(), kind_name)
     if resource.namespaced:
         namespace = named_namespace or namespace or default_namespace(store.cluster.connection.context)
     ref = resource.kind.ref(namespace or "" if resource.namespaced else "", name)
@@ -43,7 +93,7 @@ def trace(
         fixes = ["give its namespace with -n" if resource.namespaced else "check its name"]
         fixes += [f"write {r.plural}.{r.kind.group}" for r in others if r.kind != resource.kind]
         raise Failure(Problem(f"there is no {ref}", ", or ".join(dict.fromkeys(fixes))))
-    found = trace_object(store.cluster, ref, body["metadata"])
+    found = _trace_object(store.cluster, ref, body["metadata"])
     if output == "json":
         say_json(found.model_dump(mode="json"))
     else:
@@ -78,3 +128,147 @@ def _show(found: Trace, state_namespace: str) -> None:
             field(label, text, fit="keep")
     if found.revision:
         show_commit("Commit", found.revision, found.revision_commit)
+
+
+def _split_name(text: str) -> tuple[str, str | None, str]:
+    """Splits KIND/NAME, or KIND/NAMESPACE/NAME as gitsync prints it, into kind, namespace and name."""
+    parts = text.split("/")
+    if len(parts) not in (2, 3) or any(part in ("", ".", "..") for part in parts):
+        raise BadUsage(Problem("name the object as KIND/NAME", "write one such as deploy/web"))
+    return parts[0], parts[1] if len(parts) == 3 else None, parts[-1]
+
+
+def resources_named(catalog: Catalog, kind_name: str) -> list[Resource]:
+    """Finds the resources that kubectl would accept this name for, such as deploy or deployments.apps.
+
+    A match of the full name comes before a match of a short name.
+    """
+    word, _, qualifier = kind_name.lower().partition(".")
+    readable = [r for versions in catalog.resources.values() for r in versions.values() if "get" in r.verbs]
+    if matches := [r for r in readable if word in _names(r) and qualifier in _qualifiers(r)]:
+        return sorted(matches, key=lambda r: word not in (r.plural, r.kind.kind.lower()))
+    nearest = difflib.get_close_matches(word, {name for r in readable for name in _names(r)}, n=1)
+    fix = f"write {nearest[0]}" if nearest else None
+    if down := sorted(api for api in catalog.unavailable_groups if qualifier.endswith(api) or not qualifier):
+        doubt = f"it may be in an API that is unavailable: {', '.join(down)}"
+        raise Failure(Problem(f"cannot find a kind named {kind_name}; {doubt}", fix or "try again later"))
+    raise Failure(Problem(f"the cluster has no kind named {kind_name}", fix or "see `kubectl api-resources`"))
+
+
+def _names(resource: Resource) -> set[str]:
+    return {resource.plural, resource.kind.kind.lower(), *resource.aliases} - {""}
+
+
+def _qualifiers(resource: Resource) -> tuple[str, ...]:
+    group = resource.kind.group
+    return "", group, f"{resource.version}.{group}", f"{resource.version}.{group}".rstrip(".")
+
+
+def _trace_object(cluster: Cluster, ref: Ref, metadata: Json) -> Trace:
+    """Follows the object's owners up to one that an app declares.
+
+    The app's record decides, because controllers and people copy our annotations onto other objects.
+    """
+    notes: list[str] = []
+    chain: list[_Link] = []
+    unconfirmed: Trace | None = None
+    is_complete = True
+    for link in _with_owners(cluster, _Link(ref, metadata), notes):
+        if link is None:
+            is_complete = False
+            break
+        chain.append(link)
+        if not (owner := re.fullmatch("([a-z0-9-]{1,63})/([a-z0-9-]{1,63})", link.annotation(OWNER))):
+            continue
+        store, app = Store(cluster, owner[1]), owner[2]
+        try:
+            inventory = Record(store, app).load()
+            if entry := inventory.entries.get(link.ref):
+                return _from_record(chain, entry, inventory, store, app)
+        except Failure as failure:
+            doubt = f"This is from its annotations alone. The record cannot be read: {failure}"
+            unconfirmed = _from_annotations(chain, store, app).model_copy(update={"notes": [doubt]})
+        else:
+            notes.append(f"{link.ref} is annotated as {owner[0]}'s, but that app has no record of it.")
+    writes = dicts(chain[-1].metadata.get("managedFields"))
+    managers = sorted({it.get("manager", "") for it in writes if it.get("subresource") != "status"} - {""})
+    if MANAGER in managers and not notes:
+        notes.append("No app declares it. gitsync made it as a namespace or a record, or has released it.")
+    return unconfirmed or Trace(
+        object=str(ref),
+        managed=False if is_complete else None,
+        owners=[str(link.ref) for link in chain[1:]],
+        managed_by=list(dict.fromkeys(tool for link in chain for tool in _other_tools(link))),
+        field_managers=managers,
+        notes=notes,
+    )
+
+
+def _with_owners(cluster: Cluster, link: _Link, notes: list[str]) -> Iterator[_Link | None]:
+    """Yields the object and then its owners, nearest first. Ends with None if an owner cannot be read."""
+    for _ in range(_MOST_OWNERS):
+        yield link
+        owners = dicts(link.metadata.get("ownerReferences"))
+        if not owners:
+            return
+        owner = next((owner for owner in owners if owner.get("controller")), owners[0])
+        kind, name = group_kind_of(owner), f"{owner['kind']}/{owner['name']}"
+        try:
+            ref = kind.ref(link.ref.namespace if cluster.resource(kind).namespaced else "", owner["name"])
+            body = cluster.get(ref, metadata_only=True)
+        except Failure as failure:
+            notes.append(f"Its owner {name} cannot be read, and may be gitsync's: {failure}")
+            yield None
+            return
+        if body is None or body["metadata"]["uid"] != owner["uid"]:
+            notes.append(f"Its owner {name} is gone.")
+            return
+        link = _Link(ref, body["metadata"])
+
+
+def _from_annotations(chain: list[_Link], store: Store, app: str) -> Trace:
+    top = chain[-1]
+    repo, _, file = top.annotation(ORIGIN).partition("#")
+    config = top.annotation(COPY_OF)
+    return Trace(
+        object=str(chain[0].ref),
+        managed=True,
+        owners=[str(link.ref) for link in chain[1:]],
+        copy_of=str(top.ref._replace(name=config)) if config else None,
+        app=app,
+        state_namespace=store.namespace,
+        repo=without_credentials(repo) or None,
+        file=file or None,
+    )
+
+
+def _from_record(chain: list[_Link], entry: Entry, inventory: Inventory, store: Store, app: str) -> Trace:
+    link, found = chain[-1], _from_annotations(chain, store, app)
+    fields: Json = {"ref": inventory.ref, "notes": list(_caveats(link, entry))}
+    if inventory.source:
+        fields["repo"] = inventory.source.repo
+    if not entry.left_at:
+        declared = inventory.entries.get(link.ref._replace(name=link.annotation(COPY_OF)), entry)
+        fields |= {"file": declared.file or found.file, "line": declared.line or None}
+        summary = recorded_summary(store, app)
+        commit = commit_of(summary, inventory.revision) if summary else None
+        fields |= {"revision": inventory.revision, "revision_commit": commit}
+    return found.model_copy(update=fields)
+
+
+def _caveats(link: _Link, entry: Entry) -> Iterator[str]:
+    if entry.left_at and entry.collected:
+        yield "It is a hashed copy from an earlier commit, and is deleted once nothing uses it."
+    elif entry.left_at:
+        yield "It has left Git" + (", and its prune waits for approval." if entry.approval == "held" else ".")
+    if policy_of(link.metadata).paused:
+        yield f"{link.ref} is paused, so it may differ from Git."
+
+
+def _other_tools(link: _Link) -> Iterator[str]:
+    keys = (link.metadata.get("labels") or {}) | (link.metadata.get("annotations") or {})
+    for tool, name_key, namespace_key in _OTHER_TOOLS:
+        if name := keys.get(name_key, "").partition(":")[0]:  # Argo CD's goes on to name the object
+            yield f"{tool} " + "/".join(filter(None, (keys.get(namespace_key), name)))
+    if (label := keys.get("app.kubernetes.io/managed-by")) and "meta.helm.sh/release-name" not in keys:
+        yield label

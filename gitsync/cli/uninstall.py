@@ -6,17 +6,15 @@ from typing import Annotated
 
 import typer
 
-from gitsync.cli.arguments import AppName, Output
-from gitsync.cli.controls import say_done
-from gitsync.cli.options import BadUsage, ClusterFlags, Timeout, option, seconds
-from gitsync.cli.output import say, say_change
-from gitsync.cli.words import counted
+from gitsync.cli.options import AppName, BadUsage, ClusterFlags, Output, Timeout, option, seconds
+from gitsync.cli.output import say, say_change, say_result
 from gitsync.cluster.target import Target
 from gitsync.config import Settings
 from gitsync.gc.uninstall import plan_uninstall
 from gitsync.gc.uninstall import uninstall as remove_app
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.report import Change
+from gitsync.model.text import counted
 from gitsync.store.fence import holding
 from gitsync.store.record import Record, load_existing
 
@@ -24,45 +22,47 @@ from gitsync.store.record import Record, load_existing
 def uninstall(
     app: AppName,
     cluster: ClusterFlags,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask first.")] = False,
-    keep_objects: Annotated[bool, option("--keep-objects", "Remove only the record and our marks.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
+    keep_objects: Annotated[bool, option("--keep-objects", "Leave the objects in the cluster.")] = False,
     timeout: Timeout = "30s",
     output: Output = "text",
 ) -> None:
-    """Remove an app's objects, its hashed copies and its record. Take it out of its daemon's config first.
+    """Delete an app's objects, its hashed copies and its record.
+
+    First remove the app from its daemon's configuration.
 
     Examples:
       gitsync uninstall shop
       gitsync uninstall shop --keep-objects --yes
     """
-    patience, aside = seconds("--timeout", timeout), output == "json"
+    time_limit, is_json = seconds("--timeout", timeout), output == "json"
     store, settings = cluster.store(home := cluster.home()), Settings(cluster.state_namespace)
     record, target = load_existing(store, app), Target(home, settings.owner(app), store.namespace)
     for line in _what_happens(record, target, keep_objects=keep_objects, briefly=yes):
-        say(line, stderr=aside)
+        say(line, stderr=is_json)
     if not yes:
         if not sys.stdin.isatty():
             raise BadUsage(Problem("nothing is removed: there is no terminal to ask on", "pass --yes"))
-        typer.confirm(f"Uninstall {app}?", abort=True, err=aside)
+        typer.confirm(f"Uninstall {app}?", abort=True, err=is_json)
     changes: list[str] = []
 
     def on_change(change: Change) -> None:
         changes.append(str(change))
-        say_change(change, stderr=aside)
+        say_change(change, stderr=is_json)
 
-    with holding(store, app, settings.lease_duration, patience, lambda text: None) as fence:
+    with holding(store, app, settings.lease_duration, time_limit, lambda text: None) as fence:
         record, target = load_existing(store.guarded_by(fence.writing), app), target.guarded_by(fence.writing)
-        remaining = remove_app(record, target, on_change, keep_objects=keep_objects, timeout=patience)
+        remaining = remove_app(record, target, on_change, keep_objects=keep_objects, timeout=time_limit)
     if remaining:
         unfinished = Problem(f"{app} is not yet gone", f"run `gitsync uninstall {app}` again to finish")
         raise Failure(*(Problem(reason, ref=ref) for ref, reason in sorted(remaining.items())), unfinished)
-    say_done([app], f"{app} is uninstalled", output, changes=changes)
+    say_result(output, [app], f"{app} is uninstalled", changes=changes)
 
 
 def _what_happens(record: Record, target: Target, *, keep_objects: bool, briefly: bool) -> Iterator[str]:
-    """`briefly` leaves out the app's own objects, which are each reported as they go."""
+    """Describes the uninstall. `briefly` leaves out the app's own objects, which are reported later."""
     entries = record.inventory.entries
-    lists: dict[str, Collection[object]] = {"This lets go of {}:": () if briefly else sorted(entries)}
+    lists: dict[str, Collection[object]] = {"This stops managing {}:": () if briefly else sorted(entries)}
     if not keep_objects:
         plan = plan_uninstall(record, target)
         notes = sorted(plan.notes.items())

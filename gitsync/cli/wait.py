@@ -1,14 +1,11 @@
 """`gitsync wait`."""
 
-import re
 from contextlib import suppress
 from typing import Annotated
 
-from gitsync.cli.arguments import AppName, Output
-from gitsync.cli.options import BadUsage, ClusterFlags, Timeout, option, seconds
-from gitsync.cli.output import say, say_json
-from gitsync.cli.progress import progress
-from gitsync.cli.words import marked, no_daemon, no_daemon_holds, short
+from gitsync.cli.formatting import no_daemon, no_daemon_holds, short, with_icon
+from gitsync.cli.options import AppName, ClusterFlags, Output, Timeout, check_sha, option, seconds
+from gitsync.cli.output import progress, say, say_json
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import AppSummary
 from gitsync.status.reader import recorded_summary
@@ -19,23 +16,22 @@ from gitsync.store.store import STATUS, Store
 def wait(
     app: AppName,
     cluster: ClusterFlags,
-    revision: Annotated[str | None, option("--revision", "This commit or a later one.")] = None,
+    revision: Annotated[str | None, option("--revision", "Wait for this commit or a later one.")] = None,
     timeout: Timeout = "5m",
     output: Output = "text",
 ) -> None:
-    """Wait until the daemon has an app synced and healthy. Exits with 1 when the time is up.
+    """Wait until the daemon reports that an app is synced and healthy. Exits with 1 on a timeout.
 
     Examples:
       gitsync wait shop
       gitsync wait shop --revision "$(git rev-parse HEAD)" --timeout 10m
     """
-    if revision is not None and not re.fullmatch("[0-9a-fA-F]{7,64}", revision):
-        raise BadUsage(Problem("--revision takes a commit's SHA, or at least its first 7 digits"))
-    patience, store = seconds("--timeout", timeout), cluster.store()
+    check_sha("--revision", revision)
+    time_limit, store = seconds("--timeout", timeout), cluster.store()
     summary, cause = None, ""
     with progress(f"waiting for {app}") as on_wait:
-        for _ in store.cluster.interrupt.attempts(patience, longest_pause=0.5):
-            summary, cause = _look(store, app, (revision or "").lower())
+        for _ in store.cluster.interrupt.attempts(time_limit, longest_pause=0.5):
+            summary, cause = _check(store, app, (revision or "").lower())
             if not cause:
                 break
             on_wait(f"{app}: {cause}")
@@ -44,13 +40,13 @@ def wait(
     if cause or summary is None:
         raise Failure(Problem(f"gave up on {app} after {timeout}: {cause}"))
     if output == "text":
-        say(*marked(f"{app}: Synced and Healthy at {short(summary.revision)}", "good", "bold"))
+        say(*with_icon(f"{app}: Synced and Healthy at {short(summary.revision)}", "good", "bold"))
     if summary.replica is None:
         say(no_daemon(summary), "yellow", stderr=True)
 
 
-def _look(store: Store, app: str, revision: str) -> tuple[AppSummary | None, str]:
-    """The app's summary, and why to wait on, if there is a reason."""
+def _check(store: Store, app: str, revision: str) -> tuple[AppSummary | None, str]:
+    """Returns the app's summary, and the reason to keep waiting, which is empty if there is none."""
     try:
         summary, part = recorded_summary(store, app), store.read(app, STATUS)
     except Failure as failure:
@@ -70,7 +66,7 @@ def _look(store: Store, app: str, revision: str) -> tuple[AppSummary | None, str
 
 
 def _why_wait_for_seen_commit(store: Store, app: AppSummary, replica: str) -> str:
-    """A daemon with many apps can see a commit some time before this app's status shows it."""
+    """Checks for a commit that the daemon has seen, but that this app's status does not show yet."""
     with suppress(Failure):  # the status alone is enough
         if (seen := read_seen_commit(store, (app.repo, app.ref), replica)) not in (None, app.target):
             return f"the daemon has seen commit {short(seen)}, and has not reported on it yet"
@@ -83,7 +79,7 @@ def _why_wait(app: AppSummary, lineage: list[str], revision: str) -> str:
         detail = f": {app.message}" if app.sync != "Failed" and app.message else ""
         detail += f"\nto see what is held, run `gitsync status {app.name}`" if app.held else ""
         return f"it is {app.sync} at {short(app.target) if app.target else 'no commit'}{detail}{errors}"
-    # A lineage that does not start with the applied commit is that of another one.
+    # A lineage that does not start with the applied commit belongs to another commit.
     ancestry = lineage if lineage[:1] == [app.revision] else [app.revision]
     if not any(str(sha).startswith(revision) for sha in ancestry):
         return f"it is at {short(app.revision)}, which does not include {short(revision)}{errors}"

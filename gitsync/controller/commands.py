@@ -1,8 +1,7 @@
-"""Suspend, resume, approve and roll back: one path for the command line and HTTP. They need no daemon."""
+"""Suspends, resumes, approves and rolls back an app, for the command line and HTTP. Needs no daemon."""
 
 from __future__ import annotations
 
-import re
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from gitsync.model.controls import Rollback
 from gitsync.model.history import HistoryEntry, last_healthy
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR, printable
+from gitsync.model.text import SHA_FORMAT, counted, is_sha
 from gitsync.store.controls import change_controls, read_controls
 from gitsync.store.history import read_history
 from gitsync.store.peers import may_be_live
@@ -23,15 +23,19 @@ from gitsync.sync.rollback import refusal
 
 _LONGEST_REASON = 500
 _MOST_UNDONE = 5
+_FULL_SHA_LENGTHS = (40, 64)
 _SECONDS_FOR_CHECK = 20
 _NOT_SUSPENDED = {"suspended": False, "suspended_because": None}
 
 
 @dataclass(frozen=True)
 class Held:
+    """A prune or a commit that waits for approval."""
+
     id: str
     reason: str
     items: list[str]
+    commit: str | None  # None for a prune
 
 
 def suspend(store: Store, app: str, reason: str = "") -> str:
@@ -44,29 +48,36 @@ def suspend(store: Store, app: str, reason: str = "") -> str:
 def resume(store: Store, app: str) -> str:
     load_existing(store, app)
     change_controls(store, app, lambda now: {**_NOT_SUSPENDED, "rollback": None, "resumes": now.resumes + 1})
-    return f"{app} follows Git"
+    return f"{app} follows Git again"
 
 
 def what_is_held(store: Store, app: str) -> Held:
-    if (waits := load_existing(store, app).inventory.awaiting_approval()) is None:
+    inventory = load_existing(store, app).inventory
+    if (waits := inventory.awaiting_approval()) is None:
         raise Failure(Problem(f"{app} has nothing that waits for approval"))
     hold, items = waits
-    return Held(hold.id, hold.reason, items)
+    manual = inventory.commit_hold
+    return Held(hold.id, hold.reason, items, manual.commit if manual and not manual.approved else None)
 
 
 def approve(store: Store, app: str, held: Held, hold_id: str | None, actor: str | None) -> str:
-    """Approves what `what_is_held` returned. With `hold_id`, it must still be that list."""
+    """Approves what `what_is_held` returned, and says what will happen. `hold_id`, if given, must match."""
     if hold_id not in (None, held.id):
         fix = f"read the new list, and if it is right, approve it by its id, {held.id}"
         raise Failure(Problem(f"nothing is approved: the list is no longer the one with id {hold_id}", fix))
     change_controls(
         store, app, lambda now: {"approved": held.id, "approved_by": {held.id: actor} if actor else {}}
     )
-    return "Approved. The daemon goes ahead now; with no daemon, the next `gitsync sync` does."
+    if held.commit:
+        return f"Approved: commit {held.commit[:10]} will be applied to app {app}."
+    return f"Approved: {counted(len(held.items), 'object')} of app {app} will be deleted."
 
 
 def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known_only: bool = False) -> str:
-    """Pins `to`, or else the last healthy commit. `known_only` keeps `to` to its history and lineage."""
+    """Pins the app to `to`, or else to its last healthy commit.
+
+    With `known_only`, `to` must be in the app's history or be a recent ancestor of its commit.
+    """
     inventory = load_existing(store, app).inventory
     entries = read_history(store, app).history
     if to is not None:
@@ -100,9 +111,7 @@ def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known
             store, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}
         )
         raise Failure(refusal(pin, app))
-    lines = (
-        [f"{app} is no longer suspended, since a suspended app applies nothing"] if before.suspended else []
-    )
+    lines = [f"{app} is no longer suspended, so that the rollback can be applied"] if before.suspended else []
     lines.append(
         f"{app} is pinned to {pin.to[:10]}, until `gitsync resume {app}` or a commit that changes it"
     )
@@ -114,7 +123,7 @@ def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known
 
 
 def _once_checked(store: Store, app: str, pin: Rollback) -> Rollback:
-    """Waits for the app's holder to say whether the commit renders. Only it has the settings and keys."""
+    """Waits until the app's daemon reports whether the commit renders. Only the daemon has the keys."""
     with suppress(Failure):  # the pin is stored, whatever else fails
         status = store.read(app, STATUS)
         holder = status.content.get(HOLDER) if status else None
@@ -134,21 +143,18 @@ def kubernetes_user(store: Store) -> str | None:
     return None
 
 
-def is_sha(text: str) -> bool:
-    """A commit's SHA, or at least its first 7 digits."""
-    return re.fullmatch("[0-9a-fA-F]{7,40}|[0-9a-fA-F]{64}", text) is not None
-
-
 def _full_sha(text: str, store: Store, app: str, entries: Sequence[HistoryEntry], known_only: bool) -> str:
     if not is_sha(text):
-        raise Failure(Problem("a rollback takes a commit's SHA, or at least its first 7 digits"))
+        raise Failure(Problem(f"a rollback takes {SHA_FORMAT}"))
     status = store.read(app, STATUS)
     known = {commit for entry in entries for commit in entry.commits}
     known.update(status.content.get("lineage", ()) if status else ())
     matches = [sha for sha in known if sha.startswith(text)]
     if known_only and not matches:
         fix = f"choose one from its history, or run `gitsync rollback {app} --to` with the full SHA"
-        raise Failure(Problem(f"{text} is no recent commit of {app}", fix))
-    if len(matches) != 1 and len(text) < 40:
-        raise Failure(Problem(f"{text} names no single recent commit of {app}", "give its full SHA"))
+        raise Failure(Problem(f"{text} is not a recent commit of {app}", fix))
+    if len(matches) != 1 and len(text) not in _FULL_SHA_LENGTHS:
+        raise Failure(
+            Problem(f"{text} does not match exactly one recent commit of {app}", "give its full SHA")
+        )
     return matches[0] if matches else text

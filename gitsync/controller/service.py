@@ -143,7 +143,8 @@ class Service:
 
     def diff(self, name: str, base: str | None = None, target: str | None = None) -> Diff:
         """Compares `target` with `base`, or else with the cluster. It blocks, and raises Failure."""
-        from gitsync.diff import diff_cluster, diff_commits  # most daemons are never asked
+        from gitsync.diff.against_cluster import diff_cluster  # most daemons are never asked
+        from gitsync.diff.between_commits import diff_commits
 
         app = self._manager.wanted.get(name)
         if app is None or (poller := self._pollers.by_address.get(app.address)) is None:

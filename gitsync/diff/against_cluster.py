@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 
 from gitsync.apply.applier import Applier
+from gitsync.apply.declare import is_same_output
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
-from gitsync.diff.past import render_applied
-from gitsync.diff.plan_reader import PlanReader
+from gitsync.diff.findings import Findings, OriginalNames
+from gitsync.diff.plan_reader import AppliedRelease, PlanReader
 from gitsync.diff.report import report
 from gitsync.model.controls import Controls
 from gitsync.model.diff import Diff
@@ -40,7 +41,7 @@ def diff_cluster(
     at: str | Tree,
 ) -> Diff:
     """Compares a commit, or uncommitted files, with the cluster. Raises Failure if it does not render."""
-    record, redactor = Record(store, app.name), Redactor()  # its own, since the app may be running beside it
+    record, redactor = Record(store, app.name), Redactor()  # not the global one, which the running app uses
     if record.load().uninstalling:
         raise Failure(Problem("the app is being uninstalled", f"finish with `gitsync uninstall {app.name}`"))
     if isinstance(at, str):
@@ -55,8 +56,16 @@ def diff_cluster(
         with closing(releases.renderer):
             release, observed, _ = releases.prepare(snapshot)
             variables = releases.renderer.secret_variables
-            past = render_applied(app, record.inventory, releases, repository)
-        reader = PlanReader(app, target, record.inventory, release, past, variables)
+            applied = AppliedRelease()
+            if revision := record.inventory.revision:
+                with suppress(Failure):  # after a force push, or if a key is gone
+                    rendered, old = releases.declare(fetch(repository, app, revision))
+                    is_exact = is_same_output(record.inventory, old.output, "")
+                    applied = AppliedRelease(old.objects, rendered.masking, is_exact)
+        declared = [*release.desired.values(), *applied.declared.values()]
+        masking = release.rendered.masking | applied.masking
+        found = Findings(OriginalNames(release.desired), declared, variables, masking=masking)
+        reader = PlanReader(app, target, record.inventory.entries, release.desired, applied, found)
         inherit_finished_jobs(record, target, release.desired.values(), observed, siblings)
         controls = read_controls(store, app.name)
         planner = Planner(app, record, target, AppState(controls=controls), release, observed, siblings)
@@ -65,17 +74,17 @@ def diff_cluster(
         applier = Applier(record, target, app.namespace, plan.prunes.leaving, _nothing, _nothing)
         dry_run = applier.dry_run(plan.steps, plan.conflicts)
         reader.add_steps(plan.steps, dry_run, applier.result)
-        reader.found.problems += release.awaited
+        found.problems += release.awaited
         if hooks := hooks_of(plan, app, record, target, siblings, _nothing):
             reader.add_hooks(hooks)
             problems = hooks.check(applier.changing)
-            reader.found.problems += [p for p in problems if not (p.ref and dry_run.needs_foundations(p.ref))]
+            found.problems += [p for p in problems if not (p.ref and dry_run.needs_foundations(p.ref))]
         prunes, pruner = planner.plan_prunes(plan.scope, _nothing)
         reader.add_prunes(prunes, pruner.waits_for, observed)
-        reader.found.notes += _notes(app, controls, plan)
+        found.notes += _notes(app, controls, plan)
     except Failure as failure:
         raise Failure(*map(redactor.problem, failure.problems)) from None
-    return report(app.name, None, snapshot.commit.sha or None, reader.found)
+    return report(app.name, None, snapshot.commit.sha or None, found)
 
 
 def _notes(app: AppSpec, controls: Controls, plan: Plan) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What a sync would do to a cluster that is exactly at an earlier commit. Needs no cluster and no keys."""
+"""Works out what a sync would do to a cluster that is at an earlier commit. Needs no cluster and no keys."""
 
 from __future__ import annotations
 
@@ -13,9 +13,8 @@ from gitsync.apply.ssa import immutable
 from gitsync.apply.ssa.preserved import keep_random_values
 from gitsync.config import AppSpec, Settings
 from gitsync.diff.fields import differences
-from gitsync.diff.finding import COLLECTED, RELEASED, Finding, hook_reason
-from gitsync.diff.own_names import OwnNames
-from gitsync.diff.report import Findings, report
+from gitsync.diff.findings import COLLECTED, RELEASED, Finding, Findings, OriginalNames, hook_reason
+from gitsync.diff.report import report
 from gitsync.gc.plan import PruneFacts, plan_prune
 from gitsync.gc.rules import Inspection, PruneCandidate, PruneOptions, app_size, decide
 from gitsync.model import kinds
@@ -35,7 +34,7 @@ from gitsync.sources.remote_base import open_remote_base
 from gitsync.sources.repository import Repository
 from gitsync.sync.rendering import fetch, require_manifests
 
-# The same for both commits, and never shown, so no name tells anything about a Secret.
+# The same for both commits, and never shown, so no name reveals anything about a Secret.
 _SALT = secrets.token_bytes(32)
 
 WhyHandedOver = Callable[[Ref], str | None]
@@ -49,7 +48,7 @@ class Version:
     sha: str | None
     declared: DesiredSet = field(default_factory=dict, repr=False)
     output: str = ""
-    stand_ins: frozenset[str] = frozenset()  # for encrypted values
+    placeholders: frozenset[str] = frozenset()  # for encrypted values
     note: str | None = None
     is_gone: bool = False
     masking: Masking = field(default_factory=Masking)
@@ -58,13 +57,13 @@ class Version:
 def diff_commits(
     app: AppSpec, settings: Settings, repository: Repository, base: str, sha: str | Tree
 ) -> Diff:
-    """`sha` may also be uncommitted files. Raises Failure where it has no desired set."""
+    """Compares `sha`, a commit or uncommitted files, with `base`. Raises Failure if `sha` does not render."""
     old = base_version(app, settings, repository, base)
     return compare(old, version_at(app, settings, repository, sha))
 
 
 def base_version(app: AppSpec, settings: Settings, repository: Repository, sha: str) -> Version:
-    """A change that mends a broken commit must not fail for that."""
+    """Renders the base. A broken base counts as empty, so that the change which fixes it can be shown."""
     fetch(repository, app, sha)
     try:
         return version_at(app, settings, repository, sha)
@@ -95,7 +94,7 @@ def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str
         raise kind(*map(redactor.problem, failure.problems)) from None
     # A hook's generated name differs from one release to the next.
     prefixes = {m.origin: m.body["metadata"].get("generateName") for m in rendered.manifests}
-    items = [_named(item, prefixes.get(item.origin)) for item in declared.objects.values()]
+    items = [_without_generated_suffix(item, prefixes.get(item.origin)) for item in declared.objects.values()]
     objects = {item.ref: item for item in items}
     return Version(app, sha, objects, declared.output, rendered.secrets, masking=rendered.masking)
 
@@ -103,9 +102,9 @@ def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str
 def compare(old: Version, new: Version, why_handed_over: WhyHandedOver = lambda ref: None) -> Diff:
     if not (old.declared or new.declared or new.is_gone):  # otherwise it is a prune, and held
         require_manifests(Rendered((), ()), new.app)
-    settled = {ref: _settled(item, old.declared.get(ref)) for ref, item in new.declared.items()}
-    before, after = _hashed(old.declared, old.app), _hashed(settled, new.app)
-    names = OwnNames(before, after)
+    stable = {ref: _with_old_random_values(item, old.declared.get(ref)) for ref, item in new.declared.items()}
+    before, after = _hashed(old.declared, old.app), _hashed(stable, new.app)
+    names = OriginalNames(before, after)
     found = Findings(names, [*before.values(), *after.values()], (), masking=old.masking | new.masking)
     was, now = (
         {names.ref(ref): item for ref, item in desired.items() if not item.copy_of}
@@ -117,21 +116,21 @@ def compare(old: Version, new: Version, why_handed_over: WhyHandedOver = lambda 
         elif not item.is_hook and item.policy.mode != "ignore":
             found.objects.append(_declared(item, was.get(ref)))
     gone = [item for ref, item in was.items() if ref not in now and item.policy.mode != "ignore"]
-    found.objects += _leaving(gone, old, new, why_handed_over, size=app_size(before.values()))
+    found.objects += _removed(gone, old, new, why_handed_over, size=app_size(before.values()))
     found.notes += filter(None, (old.note, new.note))
-    if old.stand_ins != new.stand_ins and old.declared:
-        found.notes.append("Nothing is decrypted, so a value that was only encrypted anew shows as changed.")
+    if old.placeholders != new.placeholders and old.declared:
+        found.notes.append("Nothing is decrypted, so a value that was only re-encrypted shows as changed.")
     return report(new.app.name, old.sha, new.sha, found).model_copy(update={"gone": new.is_gone})
 
 
-def _named(item: Desired, prefix: str | None) -> Desired:
+def _without_generated_suffix(item: Desired, prefix: str | None) -> Desired:
     if not (item.is_hook and prefix and item.ref.name.startswith(prefix[:55])):
         return item
     body = with_value(item.body, ("metadata", "name"), prefix)
     return replace(item, ref=item.ref._replace(name=prefix), body=body)
 
 
-def _settled(item: Desired, old: Desired | None) -> Desired:
+def _with_old_random_values(item: Desired, old: Desired | None) -> Desired:
     return replace(item, body=keep_random_values(item.body, old.body, item.random_fields)) if old else item
 
 
@@ -154,7 +153,9 @@ def _declared(item: Desired, old: Desired | None) -> Finding:
     change = Finding(item.ref, "change", None, old.body, item.body, (item, old))
     if item.policy.mode == "create-only":
         is_same = all(each.path[0] == "metadata" for each in differences(old.body, item.body))
-        return replace(change, action="match" if is_same else "keep", reason="it is only ever created")
+        return replace(
+            change, action="match" if is_same else "keep", reason="it is create-only, so it is never updated"
+        )
     if item.collected or not (fields := ", ".join(_immutable_fields(item, old))):
         return change
     if fix := immutable.why_not_replaced(item, old.body):
@@ -163,7 +164,7 @@ def _declared(item: Desired, old: Desired | None) -> Finding:
 
 
 def _immutable_fields(item: Desired, old: Desired) -> Iterator[str]:
-    """The well-known ones. Only a server knows them all."""
+    """Yields the changed fields that are well known to be immutable. Only a server knows all of them."""
     kind = item.ref.group_kind
     for top, *rest in dict.fromkeys(each.path[:2] for each in differences(old.body, item.body)):
         if top == "spec" and rest:
@@ -178,7 +179,7 @@ def _immutable_fields(item: Desired, old: Desired) -> Iterator[str]:
             return
 
 
-def _leaving(
+def _removed(
     gone: list[Desired], old: Version, new: Version, why_handed_over: WhyHandedOver, *, size: int
 ) -> Iterator[Finding]:
     """Plans the prune for a cluster that holds exactly the old objects."""
@@ -187,29 +188,20 @@ def _leaving(
     }
     live = {item.ref: Live(str(item.ref), policy=item.policy) for item in gone}
     reasons = {item.ref: why_handed_over(item.ref) for item in gone}
-    inspections = {
-        ref: Inspection(Note("Kept", reason) if reason else None) for ref, reason in reasons.items()
-    }
-    facts = PruneFacts(
-        Inventory(old.app.source, size, entries=entries), Observed(live), new.app.source, inspections
-    )
+    inspections = {ref: Inspection(Note("Kept", why) if why else None) for ref, why in reasons.items()}
+    inventory = Inventory(old.app.source, size, entries=entries)
     options = PruneOptions("", new.app.prune)
+    facts = PruneFacts(inventory, Observed(live), new.app.source, inspections)
     prunes = plan_prune(new.declared, options, facts)
-    kept = {ref: note.message for ref, note in prunes.notes.items()} | {
-        it.ref: RELEASED for it in prunes.release
-    }
+    kept = {ref: note.message for ref, note in prunes.notes.items()}
+    kept |= {it.ref: RELEASED for it in prunes.release}
     held = set(prunes.held)
     for item in gone:
         ref, finding = item.ref, Finding(item.ref, "keep", in_git=(item,))
         if item.collected:  # the collector deletes it, by the same rules
             decision = decide(PruneCandidate(ref, entries[ref], live[ref]), options)
-            kept[ref] = (
-                decision.message
-                if isinstance(decision, Note)
-                else RELEASED
-                if decision == "release"
-                else reasons[ref]
-            )
+            otherwise = RELEASED if decision == "release" else reasons[ref]
+            kept[ref] = decision.message if isinstance(decision, Note) else otherwise
         if new.is_gone:
             yield replace(finding, reason=reasons[ref] or "its app is gone")
         elif reason := kept.get(ref):
@@ -217,6 +209,5 @@ def _leaving(
         elif ref in held and prunes.hold:
             yield replace(finding, action="held", reason=prunes.hold.reason, before=item.body)
         else:
-            yield replace(
-                finding, action="prune", reason=COLLECTED if item.collected else None, before=item.body
-            )
+            reason = COLLECTED if item.collected else None
+            yield replace(finding, action="prune", reason=reason, before=item.body)

@@ -1,4 +1,4 @@
-"""Compares two versions of an object, field by field. Pure."""
+"""Compares two versions of an object, field by field."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from gitsync.model.field_paths import FieldPath, Item
 from gitsync.model.objects import Json, dicts, dig
 
 ABSENT: Any = object()
-_OUR_MARKS = (APP_LABEL, OWNER, ORIGIN)
+_OUR_KEYS = (APP_LABEL, OWNER, ORIGIN)
 
 
 class Difference(NamedTuple):
@@ -20,13 +20,13 @@ class Difference(NamedTuple):
     after: Any
 
 
-def tidy(body: Json) -> Json:
-    """Without what the server and gitsync note on every object, and in one order."""
+def comparable(body: Json) -> Json:
+    """Returns the object in a fixed order, without the metadata that the server and gitsync add."""
     body = normalise(body)
     metadata = dict(body["metadata"])
     for section in ("labels", "annotations"):
-        marks = {key: value for key, value in metadata.pop(section, {}).items() if key not in _OUR_MARKS}
-        metadata |= {section: marks} if marks else {}
+        entries = {key: value for key, value in metadata.pop(section, {}).items() if key not in _OUR_KEYS}
+        metadata |= {section: entries} if entries else {}
     head = {"apiVersion": body["apiVersion"], "kind": body["kind"], "metadata": metadata}
     return head | {key: value for key, value in body.items() if key not in head}
 
@@ -35,7 +35,7 @@ def differences(before: Any, after: Any, path: FieldPath = ()) -> Iterator[Diffe
     if before == after:
         return
     is_item = bool(path) and isinstance(path[-1], Item)
-    # A map that comes or goes is spelt out, so that each of its keys is named.
+    # For an added or removed map, each key is reported.
     old: Any = {} if before is ABSENT and not is_item else before
     new: Any = {} if after is ABSENT and not is_item else after
     if isinstance(old, dict) and isinstance(new, dict) and (old or new):
@@ -48,37 +48,37 @@ def differences(before: Any, after: Any, path: FieldPath = ()) -> Iterator[Diffe
         yield Difference(path, before, after)
 
 
-def twin_in(items: Any, item: Any, index: int) -> Any:
-    """The counterpart of a list's item in another version of that list."""
+def counterpart_in(items: Any, item: Any, index: int) -> Any:
+    """Finds a list's item in another version of that list, or returns ABSENT."""
     if not isinstance(items, list):
         return ABSENT
     if index < len(items) and items[index] == item:
         return item
     if (name := dig(item, "name")) is not None:
-        namesakes = [other for other in items if dig(other, "name") == name]
-        if len(namesakes) < 2:
-            return namesakes[0] if namesakes else ABSENT
+        same_name = [other for other in items if dig(other, "name") == name]
+        if len(same_name) < 2:
+            return same_name[0] if same_name else ABSENT
     return item if item in items else items[index] if index < len(items) else ABSENT
 
 
-def as_far_as_declared(live: Any, declared: Sequence[Any]) -> Any:
-    """Leaves out what the server and others have filled in, to compare it with a bare manifest."""
+def only_declared(live: Any, declared: Sequence[Any]) -> Any:
+    """Returns the live object without the fields that Git does not declare."""
     if isinstance(live, dict) and (maps := dicts(list(declared))):
         return {
-            key: as_far_as_declared(value, [each[key] for each in maps if key in each])
+            key: only_declared(value, [each[key] for each in maps if key in each])
             for key, value in live.items()
             if any(key in each for each in maps)
         }
     if isinstance(live, list):
         return [
-            as_far_as_declared(item, [twin_in(each, item, index) for each in declared])
+            only_declared(item, [counterpart_in(each, item, index) for each in declared])
             for index, item in enumerate(live)
         ]
     return live
 
 
 def _paired(before: Any, after: Any) -> list[tuple[Item, Any, Any]] | None:
-    """None where the two are better compared as wholes."""
+    """Pairs the items of two lists. Returns None if the lists should be compared as whole values."""
     old, new = _by_name(before), _by_name(after)
     if old is not None and new is not None and (old or new):
         if [name for name in old if name in new] != [name for name in new if name in old]:

@@ -1,7 +1,7 @@
-"""Hides secrets in both versions of an object, and still shows where they differ. Pure.
+"""Masks secrets in both versions of an object, and still shows where the versions differ.
 
-A live object can hold a secret that no commit at hand has, such as an old one. So where there is cause for
-doubt, a live value is shown only if Git has it too.
+A live object can hold a secret that neither commit has, such as an old password.
+If that is possible, a live value is shown only if Git has it too.
 """
 
 from __future__ import annotations
@@ -11,14 +11,15 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import filterfalse
 from typing import Any
 
-from gitsync.diff.fields import ABSENT, twin_in
-from gitsync.diff.finding import Finding
+from gitsync.diff.fields import ABSENT, counterpart_in
+from gitsync.diff.findings import Finding, Findings
 from gitsync.model import kinds
 from gitsync.model.desired import Desired
 from gitsync.model.field_paths import FieldPath, Item, picks
-from gitsync.model.masking import KEYS, KeyPath, Masking, as_text, child_path
+from gitsync.model.masking import KEYS, KeyPath, as_text, child_path
 from gitsync.model.objects import Json, leaves
 from gitsync.model.problems import Problem
 from gitsync.model.redact import (
@@ -39,7 +40,7 @@ _BASE64 = re.compile(r"[A-Za-z0-9+/]{6,}={0,2}")
 
 
 @dataclass(frozen=True)
-class _Case:
+class _MaskRules:
     is_secret: bool
     is_custom: bool
     in_git: Collection[str] | None  # every line of every value; None where both versions are Git's
@@ -47,24 +48,17 @@ class _Case:
 
 
 class Mask:
-    """For one diff. It keeps what it learns to itself."""
+    """Masks one diff. The secrets that it learns are not added to the global redactor."""
 
-    def __init__(
-        self,
-        masking: Masking,
-        variables: Iterable[str],
-        declared: Iterable[Desired],
-        findings: Iterable[Finding],
-    ) -> None:
-        """`variables` are those from a Secret."""
-        self._masking = masking
+    def __init__(self, found: Findings) -> None:
+        self._masking = masking = found.masking
         public = Redactor.of((), masking.public)
-        self._hidden = {*variables, *(value for value in masking.values if not public.is_public(value))}
+        self._hidden = {*found.secret_variables, *filterfalse(public.is_public, masking.values)}
         bodies = []
-        for item in declared:
+        for item in found.declared:
             bodies.append(item.body)
             self._hidden.update(_random_values(item.body, [item]))
-        for finding in findings:
+        for finding in (*found.objects, *found.refused.values()):
             for body in filter(None, (finding.before, finding.after)):
                 bodies.append(body)
                 self._hidden.update(_random_values(body, finding.in_git))
@@ -76,32 +70,32 @@ class Mask:
         self._key = cache(lambda key: printable(self._of_hidden.mask(key)))
 
     def pair(self, finding: Finding) -> tuple[Json | None, Json | None]:
-        case, before, after = self._case(finding), finding.before, finding.after
+        rules, before, after = self._rules_for(finding), finding.before, finding.after
         return (
-            before and self._walk(before, after or ABSENT, (), case, "before"),
-            after and self._walk(after, before or ABSENT, (), case, "after"),
+            before and self._walk(before, after or ABSENT, (), rules, "before"),
+            after and self._walk(after, before or ABSENT, (), rules, "after"),
         )
 
     def problem(self, problem: Problem, about: Finding | None) -> Problem:
-        """The server may quote the live object, so what would be masked in that is masked here."""
+        """Masks a problem like the live object that it is about, because the server may quote that object."""
         if about and (live := about.before):
-            shown = set(_lines(self._walk(live, ABSENT, (), self._case(about), "before")))
+            shown = set(_lines(self._walk(live, ABSENT, (), self._rules_for(about), "before")))
             quoted = Redactor.of(set(_lines(live)) - shown, self._masking.public)
             problem = replace(problem, message=quoted.mask(self._of_all.mask(problem.message)))
         return self._of_all.problem(problem)
 
-    def _case(self, finding: Finding) -> _Case:
+    def _rules_for(self, finding: Finding) -> _MaskRules:
         is_secret = any(resembles_secret(body) for body in (finding.before, finding.after) if body)
         lines = {line for item in finding.in_git for line in _lines(item.body)}
         in_doubt = finding.is_live and (
             is_secret
-            or finding.of_unknown_past
+            or finding.may_hold_old_secrets
             or any(item.random_fields for item in finding.in_git)
             or any(self._has_encrypted(item.body, ()) for item in finding.in_git)
             or any(line in self._hidden or self._of_hidden.mask(line) != line for line in lines)
         )
         is_custom = kinds.is_custom(finding.ref.group_kind)
-        return _Case(is_secret, is_custom, lines if finding.is_live else None, in_doubt)
+        return _MaskRules(is_secret, is_custom, lines if finding.is_live else None, in_doubt)
 
     def _has_encrypted(self, value: Any, path: KeyPath) -> bool:
         if not self._masking.fields:
@@ -112,30 +106,30 @@ class Mask:
             return any(self._has_encrypted(item, path) for item in value)
         return self._masking.shown(path, value) is not None
 
-    def _walk(self, value: Any, twin: Any, path: KeyPath, case: _Case, side: str) -> Any:
+    def _walk(self, value: Any, other: Any, path: KeyPath, rules: _MaskRules, side: str) -> Any:
         if isinstance(value, dict):
-            others = twin if isinstance(twin, dict) else {}
+            others = other if isinstance(other, dict) else {}
             return {
                 self._key(self._masking.shown((*path, KEYS), key) or key): self._walk(
-                    child, others.get(key, ABSENT), child_path(path, value, key), case, side
+                    child, others.get(key, ABSENT), child_path(path, value, key), rules, side
                 )
                 for key, child in value.items()
             }
         if isinstance(value, list):
             return [
-                self._walk(item, twin_in(twin, item, index), path, case, side)
+                self._walk(item, counterpart_in(other, item, index), path, rules, side)
                 for index, item in enumerate(value)
             ]
-        shown = self._leaf(value, twin, path, case)
-        is_comparable = twin is not ABSENT and not isinstance(twin, dict | list)
-        if is_comparable and twin != value and shown == self._leaf(twin, value, path, case):
+        shown = self._leaf(value, other, path, rules)
+        is_comparable = other is not ABSENT and not isinstance(other, dict | list)
+        if is_comparable and other != value and shown == self._leaf(other, value, path, rules):
             return f"{shown} ({side})"
         return shown
 
-    def _leaf(self, value: Any, twin: Any, path: KeyPath, case: _Case) -> Any:
+    def _leaf(self, value: Any, other: Any, path: KeyPath, rules: _MaskRules) -> Any:
         if path in _IDENTITY:
             return printable(str(value))
-        if case.is_secret and path[0] not in _PUBLIC_IN_SECRETS:
+        if rules.is_secret and path[0] not in _PUBLIC_IN_SECRETS:
             return MASK
         if value is None or isinstance(value, bool):
             return value
@@ -144,29 +138,28 @@ class Mask:
             return MASK
         if shown := self._masking.shown(path, value):
             return self.text(self._of_hidden.mask(shown))
-        if case.in_git is not None:
-            lines = text.split("\n")
+        if rules.in_git is not None:
+            known, is_suspect = rules.in_git, self._is_suspect
             text = "\n".join(
-                MASK if line not in case.in_git and self._is_suspect(line, value, twin, path, case) else line
-                for line in lines
+                MASK if line not in known and is_suspect(line, value, other, path, rules) else line
+                for line in text.split("\n")
             )
         return self.text(self._of_hidden.mask(text)) if isinstance(value, str) or text == MASK else value
 
-    def _is_suspect(self, line: str, value: Any, twin: Any, path: KeyPath, case: _Case) -> bool:
-        """For a line that only the cluster has."""
+    def _is_suspect(self, line: str, value: Any, other: Any, path: KeyPath, rules: _MaskRules) -> bool:
+        """Returns whether a line that only the cluster has could be a secret."""
         if not line.strip():
             return False
-        if isinstance(twin, str | int | float) and (
-            as_text(twin) in self._hidden or self._masking.shown(path, twin)
-        ):
+        is_scalar = isinstance(other, str | int | float)
+        if is_scalar and (as_text(other) in self._hidden or self._masking.shown(path, other)):
             return True
         if not isinstance(value, str):
             return False
         if "annotations" in path and value.startswith("{"):  # other tools keep whole manifests there
             return True
-        if case.is_custom or not _FREE_TEXT.isdisjoint(path):
-            return case.in_doubt or CREDENTIAL.search(" ".join([*path[-2:], line])) is not None
-        return case.in_doubt and value != twin and path[-1] not in _NAMES
+        if rules.is_custom or not _FREE_TEXT.isdisjoint(path):
+            return rules.in_doubt or CREDENTIAL.search(" ".join([*path[-2:], line])) is not None
+        return rules.in_doubt and value != other and path[-1] not in _NAMES
 
     def _encodes_a_secret(self, text: str) -> bool:
         if len(text) % 4 or not _BASE64.fullmatch(text):

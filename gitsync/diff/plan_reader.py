@@ -3,63 +3,69 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from gitsync.apply.applier import DryRunResult
 from gitsync.apply.hashing.names import suffixed_by_kustomize
 from gitsync.apply.hooks import PHASES, Hooks
+from gitsync.apply.ssa.dry_run import dry_run_patch, patch_between, strategy_patch
 from gitsync.apply.ssa.merge import Evidence, Write
 from gitsync.apply.steps import Step
 from gitsync.cluster.client import version_of
 from gitsync.cluster.errors import ApiError
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
-from gitsync.diff.fields import as_far_as_declared
-from gitsync.diff.finding import COLLECTED, RELEASED, Finding, hook_reason
-from gitsync.diff.merged import merged
-from gitsync.diff.own_names import OwnNames, unsuffixed
-from gitsync.diff.past import Past
-from gitsync.diff.report import Findings
+from gitsync.diff.fields import only_declared
+from gitsync.diff.findings import (
+    COLLECTED,
+    RELEASED,
+    Finding,
+    Findings,
+    hook_reason,
+    unsuffixed,
+)
 from gitsync.gc.plan import PrunePlan
 from gitsync.model import kinds
 from gitsync.model.annotations import COPY_OF
+from gitsync.model.desired import DesiredSet
 from gitsync.model.hooks import Phase
 from gitsync.model.live import Observed
-from gitsync.model.objects import Json, Ref, dig
+from gitsync.model.masking import Masking
+from gitsync.model.objects import Json, Ref, dig, with_value, without
 from gitsync.model.pod_templates import mounted_config
 from gitsync.model.problems import Problem
-from gitsync.model.record import Inventory
+from gitsync.model.record import Entry
 from gitsync.model.report import Note, Report
-from gitsync.sync.release import Release
+from gitsync.model.text import counted
 
 
+@dataclass(frozen=True)
+class AppliedRelease:
+    """The release that the cluster has now, rendered again. It tells which live values are secrets."""
+
+    declared: DesiredSet = field(default_factory=dict, repr=False)
+    masking: Masking = field(default_factory=Masking)
+    is_exact: bool = False  # the output is the same as when it was applied
+
+
+@dataclass
 class PlanReader:
-    def __init__(
-        self,
-        app: AppSpec,
-        target: Target,
-        inventory: Inventory,
-        release: Release,
-        past: Past,
-        variables: Collection[str],
-    ) -> None:
-        self._app = app
-        self._owner = target.owner
-        self._cluster = target.cluster
-        self._entries = inventory.entries
-        self._desired = desired = release.desired
-        self._past = past
-        declared = [*desired.values(), *past.declared.values()]
-        masking = release.rendered.masking | past.masking
-        self.found = Findings(OwnNames(desired), declared, variables, masking=masking)
-        # Kustomize's hashed config, by its own name.
-        self._generated = {
-            self.found.names.ref(ref): ref
-            for ref, item in desired.items()
-            if item.collected and not item.copy_of
-        }
+    app: AppSpec
+    target: Target
+    entries: Mapping[Ref, Entry]
+    desired: DesiredSet = field(repr=False)
+    applied: AppliedRelease
+    found: Findings  # what the `add_` methods fill in
+
+    @cached_property
+    def _generated(self) -> dict[Ref, Ref]:
+        """Maps the ConfigMaps and Secrets that Kustomize hashed from their original names."""
+        generated = (ref for ref, item in self.desired.items() if item.collected and not item.copy_of)
+        return {self.found.names.ref(ref): ref for ref in generated}
 
     def add_steps(self, steps: Sequence[Step], dry_run: DryRunResult, result: Report) -> None:
         def look(step: Step) -> Finding | None:
@@ -68,26 +74,23 @@ class PlanReader:
             return self._written(step, dry_run.writes.get(step.ref))
 
         self.found.problems += result.problems
-        looked = self._cluster.in_parallel(look, steps)
+        looked = self.target.cluster.in_parallel(look, steps)
         findings = {finding.ref: finding for finding in looked if finding}
         self._learn_names_in_use(findings)
         for ref, copy in list(findings.items()):
-            if own := self._desired[ref].copy_of:
+            if original := self.desired[ref].copy_of:
                 del findings[ref]
-                # A new copy goes without saying, but not the repair of one.
-                config = findings.get(ref._replace(name=own))
+                # A new hashed copy is not listed, but the repair of one is.
+                config = findings.get(ref._replace(name=original))
                 if config and config.action == "match" and copy.reason and copy.action != "match":
                     action = "keep" if copy.action == "keep" else "change"
-                    findings[config.ref] = self._finding(
-                        config.ref, action, f"its hashed copy: {copy.reason}"
-                    )
+                    reason = f"its hashed copy: {copy.reason}"
+                    findings[config.ref] = self._finding(config.ref, action, reason)
         self.found.objects += findings.values()
         judged = result.notes.keys() | dry_run.writes.keys()
         if count := sum(step.ref not in judged and not step.desired.copy_of for step in steps):
-            what = "1 object" if count == 1 else f"{count} objects"
-            self.found.notes.append(
-                f"The server cannot check {what} until more of the commit is in, such as a Namespace."
-            )
+            until = "until other parts of the commit, such as a Namespace, are applied"
+            self.found.notes.append(f"The server cannot check {counted(count, 'object')} {until}.")
         if name := dry_run.implicit_namespace:
             body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             self.found.objects.append(Finding(kinds.NAMESPACE.ref("", name), "create", after=body))
@@ -99,46 +102,36 @@ class PlanReader:
                 phases[item.ref].add(phase)
         for ref, its_phases in phases.items():
             if reason := hook_reason(its_phases.__contains__):
-                last, body = self._past.declared.get(ref), self._desired[ref].body
-                self.found.objects.append(
-                    self._finding(ref, "hook", reason, before=last and last.body, after=body)
-                )
+                self._add(ref, "hook", reason, after=self.desired[ref].body)
 
     def add_prunes(
         self, prunes: PrunePlan, waits_for: Callable[[Ref], str | None], observed: Observed
     ) -> None:
-        def add(ref: Ref, action: Any, reason: str | None) -> None:
-            last = self._past.declared.get(ref) if action != "keep" else None
-            self.found.objects.append(self._finding(ref, action, reason, before=last and last.body))
 
         for candidate in prunes.delete:
-            add(candidate.ref, "prune", (user := waits_for(candidate.ref)) and f"it waits for {user}")
+            self._add(candidate.ref, "prune", (user := waits_for(candidate.ref)) and f"it waits for {user}")
         for ref in prunes.held:
-            add(ref, "held", prunes.hold and prunes.hold.reason)
+            self._add(ref, "held", prunes.hold and prunes.hold.reason)
         for candidate in prunes.release:
-            add(candidate.ref, "keep", RELEASED)
+            self._add(candidate.ref, "keep", RELEASED)
         for ref, note in prunes.notes.items():
             if note.sync == "Unknown":
                 self.found.problems.append(Problem(note.message or "", ref=ref))
             else:
-                add(ref, "keep", note.message)
-        for ref, entry in self._entries.items():
-            live, own = observed.live.get(ref), unsuffixed(ref.name)
-            if entry.collected and own and ref not in self._desired:
-                self.found.names.add(ref.name, (live and live.copy_of) or own)
-                has_left = not entry.left_at and ref._replace(name=own) not in self._generated
+                self._add(ref, "keep", note.message)
+        for ref, entry in self.entries.items():
+            live, original = observed.live.get(ref), unsuffixed(ref.name)
+            if entry.collected and original and ref not in self.desired:
+                self.found.names[ref.name] = (live and live.copy_of) or original
+                has_left = not entry.left_at and ref._replace(name=original) not in self._generated
                 if has_left and live and not live.copy_of:
-                    add(
-                        ref,
-                        "prune" if self._app.prune else "keep",
-                        COLLECTED if self._app.prune else "pruning is off",
-                    )
+                    action, reason = ("prune", COLLECTED) if self.app.prune else ("keep", "pruning is off")
+                    self._add(ref, action, reason)
 
     def _noted(self, step: Step, note: Note) -> Finding | None:
         if note.sync == "Failed":
-            self.found.refused[step.ref] = self._finding(
-                step.ref, "keep", before=self._read(step), is_live=True
-            )
+            live = self._read(step)
+            self.found.refused[step.ref] = self._finding(step.ref, "keep", before=live, is_live=True)
         elif note.sync == "Unknown" and step.unknown:
             self.found.problems.append(step.desired.problem(f"it cannot be compared: {note.message}"))
         elif note.deleting_since:
@@ -150,7 +143,7 @@ class PlanReader:
         return None
 
     def _written(self, step: Step, write: Write | None) -> Finding:
-        """With no `write`, the server cannot judge the object until more of the commit is in."""
+        """Describes a write. `write` is None if the server cannot check the object in advance."""
         body = write.body if write else step.desired.body
         evidence = write.evidence if write else (live := self._read(step)) and Evidence(live)
         reason = f"drift: {write.drift}" if write and write.drift else None
@@ -158,63 +151,84 @@ class PlanReader:
             finding = self._finding(step.ref, "create", reason, after=body)
         else:
             is_replaced = write is not None and write.verb == "replaced"
-            adopting = step.live is not None and step.live.owner != self._owner and step.entry is None
+            adopting = step.live is not None and step.live.owner != self.target.owner and step.entry is None
             finding = self._finding(step.ref, "replace" if is_replaced else "change", reason, is_live=True)
             before, after = evidence.live, body
             if evidence.result:
-                after = merged(self._cluster, step.ref, body, before, evidence.result, evidence.takeover)
+                after = self._after_write(step.ref, body, evidence, evidence.result)
             else:
-                before = as_far_as_declared(before, [body, *(item.body for item in finding.in_git)])
+                before = only_declared(before, [body, *(item.body for item in finding.in_git)])
             finding = replace(finding, before=before, after=after, adopting=adopting)
-        if reason and not (self._app.self_heal or step.desired.copy_of):
+        if reason and not (self.app.self_heal or step.desired.copy_of):
             return replace(finding, action="keep", reason=f"{reason}, and self-heal is off")
         if write and write.note.message:
             return replace(finding, reason="; ".join(filter(None, (reason, write.note.message))))
         return finding
 
+    def _add(self, ref: Ref, action: Any, reason: str | None, after: Json | None = None) -> None:
+        """Adds a finding whose `before` is the object as Git last declared it."""
+        last = self.applied.declared.get(ref) if action != "keep" else None
+        self.found.objects.append(self._finding(ref, action, reason, before=last and last.body, after=after))
+
     def _finding(self, ref: Ref, action: Any, reason: str | None = None, **details: Any) -> Finding:
-        in_git = tuple(each[ref] for each in (self._desired, self._past.declared) if ref in each)
-        entry = self._entries.get(ref)
+        in_git = tuple(each[ref] for each in (self.desired, self.applied.declared) if ref in each)
+        entry = self.entries.get(ref)
+        has_secrets = bool(self.found.masking.values or self.found.secret_variables)
         # Whatever deployed it before us may have used the same secrets.
-        unknown = not (self._past.is_exact and entry.fingerprint) if entry else self.found.has_secrets
-        return Finding(ref, action, reason, in_git=in_git, of_unknown_past=unknown, **details)
+        unknown = not (self.applied.is_exact and entry.fingerprint) if entry else has_secrets
+        return Finding(ref, action, reason, in_git=in_git, may_hold_old_secrets=unknown, **details)
 
     def _learn_names_in_use(self, findings: dict[Ref, Finding]) -> None:
-        """Also makes the Kustomize config that workloads mount now the `before` of what follows it."""
+        """Learns the original names of the hashed ConfigMaps and Secrets that workloads use now.
+
+        An object that Kustomize hashed also becomes the `before` of the object that replaces it.
+        """
         names = self.found.names
         mounted = {
             used
             for finding in findings.values()
             if finding.before
             for used in mounted_config(finding.before, finding.ref.namespace)
-            if used not in self._desired and unsuffixed(used.name)
+            if used not in self.desired and unsuffixed(used.name)
         }
 
         def look(ref: Ref) -> None:
-            own = ref._replace(name=unsuffixed(ref.name) or "")
-            successor = self._generated.get(own)
+            original = ref._replace(name=unsuffixed(ref.name) or "")
+            successor = self._generated.get(original)
             body = self._get(ref, metadata_only=successor is None)
             if copy_of := dig(body, "metadata", "annotations", COPY_OF):
-                names.add(ref.name, copy_of)
-            elif ref in self._entries and self._entries[ref].collected:
-                names.add(ref.name, own.name)
+                names[ref.name] = copy_of
+            elif ref in self.entries and self.entries[ref].collected:
+                names[ref.name] = original.name
             if body and successor in findings and successor and suffixed_by_kustomize(ref, body):
-                names.add(ref.name, own.name)
-                old, new = self._finding(ref, "change"), self._desired[successor]
+                names[ref.name] = original.name
+                old, new = self._finding(ref, "change"), self.desired[successor]
                 findings[successor] = replace(
                     old, ref=successor, before=body, after=new.body, in_git=(new, *old.in_git), is_live=True
                 )
 
-        self._cluster.in_parallel(look, sorted(mounted))
+        self.target.cluster.in_parallel(look, sorted(mounted))
 
     def _read(self, step: Step) -> Json | None:
         return self._get(step.ref, version_of(step.desired.body)) if step.live else None
 
     def _get(self, ref: Ref, version: str | None = None, *, metadata_only: bool = False) -> Json | None:
-        """For what only makes the diff more exact."""
+        """Reads an object that only adds detail to the diff, so most errors give None."""
         try:
-            return self._cluster.get(ref, version, metadata_only=metadata_only)
+            return self.target.cluster.get(ref, version, metadata_only=metadata_only)
         except ApiError as error:
             if error.transient and error.status != 503:
                 raise
             return None
+
+    def _after_write(self, ref: Ref, body: Json, evidence: Evidence, result: Json) -> Json:
+        """Completes the dry run of an apply with the patches that a sync sends beside it."""
+        for key in (strategy_patch(ref, body, evidence.live) or {}).get("spec", ()):
+            result = with_value(result, ("spec", key), without(body["spec"][key], "rollingUpdate"))
+        if evidence.takeover and evidence.takeover.removes:
+            result = evidence.takeover.strip(result)
+            # The previous tool also owned the server's defaults, and only the server knows which come back.
+            patch = patch_between(evidence.live, result)
+            with suppress(ApiError):
+                return dry_run_patch(self.target.cluster, ref, evidence.live, patch)
+        return result

@@ -1,4 +1,4 @@
-"""The desired set with no cluster and no salt, safe to print."""
+"""Builds an app's objects for `gitsync render`: with no cluster, and with secrets masked."""
 
 from __future__ import annotations
 
@@ -19,11 +19,11 @@ _NEVER_MASKED = ("apiVersion", "kind")
 
 
 def preview(rendered: Rendered, app: AppSpec, settings: Settings) -> list[Json]:
-    """In the order of the apply."""
+    """Returns the objects in the order in which they would be applied."""
     declared = declare(rendered.manifests, Scopes(rendered.manifests, None), app, settings, _NO_SALT).objects
     naming = choose_names(declared, _NO_SALT, enabled=app.hash, secrets=rendered.secrets)
     masking = rendered.masking | Masking(rendered.secrets)
-    # A suffix that is not keyed would let anyone test guesses at the Secret.
+    # Without a salt, the suffix would let anyone test guesses at the Secret's values.
     masked = {
         ref: name[:-SUFFIX_LENGTH] + "x" * SUFFIX_LENGTH
         for ref, name in naming.names.items()

@@ -51,6 +51,17 @@ class History(ApiModel):
     history: list[HistoryEntry]  # newest first
 
 
+class HistoryReply(History):
+    """The history as `gitsync history -o json` and the API give it."""
+
+    rollback_to: str | None  # the commit that a rollback chooses by default
+
+    @classmethod
+    def of(cls, history: History) -> HistoryReply:
+        good = last_healthy(history.history)
+        return cls(history=history.history, rollback_to=good.commits[0] if good else None)
+
+
 class RolloutAnalysis(ApiModel):
     """The last release that began to change the app, with what is needed to judge it after a restart."""
 

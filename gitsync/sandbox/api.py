@@ -24,7 +24,7 @@ UNSAFE_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
 class Api:
-    """Safe to share between threads. A server that does not answer raises Failure."""
+    """A thread-safe client of the API server. It raises Failure if the server does not answer."""
 
     def __init__(self, url: str, ca_file: Path, token: str) -> None:
         self._url = url
@@ -32,7 +32,7 @@ class Api:
         self._pools = urllib3.PoolManager(ca_certs=str(ca_file), maxsize=16, retries=False)
 
     def request(self, method: str, path: str, body: Any = None, content_type: str = JSON) -> tuple[int, Any]:
-        """The status and the reply: parsed where it is JSON, else text. A str or bytes body goes as is."""
+        """Returns the status and the reply, parsed if it is JSON. A str or bytes body is sent unchanged."""
         try:
             response = self._pools.request(
                 method,
@@ -48,7 +48,7 @@ class Api:
         return response.status, response.data.decode(errors="replace")
 
     def watch(self, path: str, *, accept: str = JSON) -> Iterator[tuple[str, Json]]:
-        """An ADDED event for each object that exists, then every change, until the server hangs up."""
+        """Yields an ADDED event for each existing object, then every change, until the server disconnects."""
         query = f"watch=true&resourceVersion=0&timeoutSeconds={WATCH_SECONDS}"
         try:
             with self._pools.request(
@@ -71,7 +71,7 @@ class Api:
             raise self._no_answer(f"a watch of {path}", error) from None
 
     def has(self, path: str) -> bool:
-        """Whether the server is up and answers 200 there."""
+        """Returns whether the server is up and answers 200 for the path."""
         try:
             return self.request("GET", path)[0] == 200
         except Failure:

@@ -1,4 +1,4 @@
-"""The API server's own account of who asked for what."""
+"""Reads the API server's audit log, which shows who made each request."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ POLICY = {
 
 @dataclass(frozen=True)
 class AuditEntry:
-    """One request. What does not apply to it, such as the core group's name, is an empty string."""
+    """One request. A field that does not apply, such as the core group's name, is an empty string."""
 
     verb: str
     group: str
@@ -54,19 +54,18 @@ class AuditEntry:
         return self.verb in WRITE_VERBS and not self.dry_run
 
 
+@dataclass
 class Audit:
-    def __init__(self, log: Path, send_marker: Callable[[str], bool]) -> None:
-        """`send_marker` requests a path as the marker user, or returns False while the server is stopped."""
-        self._log = log
-        self._send_marker = send_marker
+    log: Path
+    send_marker: Callable[[str], bool]  # requests a path as the marker user; False if the server is stopped
 
     def mark(self) -> int:
-        """A place in the log, after every request that has been answered."""
-        start = self._log.stat().st_size
+        """Returns a position in the log that is after every request answered so far."""
+        start = self.log.stat().st_size
         return start + len(self._read_up_to_now(start))
 
     def since(self, mark: int, user: str = "gitsync") -> list[AuditEntry]:
-        """The requests made by `user`, or impersonating `user`, from `mark` to now."""
+        """Returns the requests made by `user`, or impersonating `user`, from `mark` to now."""
         events = map(json.loads, self._read_up_to_now(mark).splitlines())
         return [
             _entry(event)
@@ -76,16 +75,16 @@ class Audit:
 
     def _read_up_to_now(self, start: int) -> bytes:
         marker = f"/version?marker={secrets.token_hex(8)}"
-        is_marked = self._send_marker(marker)
+        is_marked = self.send_marker(marker)
         deadline = time.monotonic() + MARKER_SECONDS
-        with self._log.open("rb") as log:
+        with self.log.open("rb") as log:
             log.seek(start)
             text = log.read()
             if not is_marked:
                 return text[: text.rfind(b"\n") + 1]
             while (found := text.find(marker.encode())) < 0 or (end := text.find(b"\n", found)) < 0:
                 if time.monotonic() > deadline:
-                    raise Failure(Problem(f"{self._log} does not show a request sent {MARKER_SECONDS} s ago"))
+                    raise Failure(Problem(f"{self.log} does not show a request sent {MARKER_SECONDS} s ago"))
                 time.sleep(0.002)
                 text += log.read()
         return text[: end + 1]

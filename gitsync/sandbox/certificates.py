@@ -1,4 +1,4 @@
-"""A throwaway certificate authority and keys. Import it only once `cryptography` is known to be there."""
+"""Makes a temporary certificate authority and keys. Check for `cryptography` before importing this."""
 
 from __future__ import annotations
 
@@ -31,13 +31,13 @@ def new_key_pem() -> str:
 
 
 def new_certificates() -> tuple[str, str, str]:
-    """An authority's certificate, then a certificate for loopback that it signed and its key, as PEM."""
+    """Returns, as PEM, an authority's certificate, a loopback certificate that it signed, and its key."""
     authority = Authority("gitsync sandbox authority")
     return authority.certificate, *authority.issue_for_loopback()
 
 
 class Authority:
-    """Its key stays in memory. What it issues is a certificate and its key, as PEM."""
+    """Issues certificates with their keys, as PEM. Its own key stays in memory."""
 
     def __init__(self, name: str) -> None:
         self._name = _name(name)

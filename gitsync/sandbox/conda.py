@@ -1,4 +1,4 @@
-"""Installs conda packages into a folder: whole or not at all, and once however many ask."""
+"""Installs conda packages into a folder, completely or not at all. Concurrent callers share one install."""
 
 from __future__ import annotations
 
@@ -32,7 +32,7 @@ def ensure_installed(
     channel: str,
     alternative: str = "install the programs yourself",
 ) -> Path:
-    """The `bin` folder of `prefix`, with every named program in it. Errors offer `alternative`."""
+    """Installs the programs if needed, and returns the `bin` folder. Errors suggest `alternative`."""
     programs = prefix / "bin"
 
     def is_complete() -> bool:
@@ -73,7 +73,7 @@ def _install(prefix: Path, packages: list[str], channel: str, alternative: str) 
 
 
 def _show_progress(worker: Process, title: str) -> None:
-    """Returns when the worker ends or stalls."""
+    """Shows a progress bar until the worker ends or stalls."""
     columns = TextColumn(title), BarColumn(), DownloadColumn()
     with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as progress:
         bar = progress.add_task(title, total=None)

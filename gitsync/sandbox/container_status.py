@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gitsync.model.objects import Json
 
-# As many as a Job allows by default, so one with `restartPolicy: OnFailure` fails as it would in time.
+# A Job's default backoff limit, so that a Job with `restartPolicy: OnFailure` fails immediately.
 CRASH_LOOP_RESTARTS = 6
 EXIT_OF_TAG_WORD = {"crash": (1, "Error"), "oom": (137, "OOMKilled")}
 
@@ -26,7 +26,7 @@ class Container:
 
     @property
     def has_run_this_image(self) -> bool:
-        """Once it has, nothing changes it, not even the deletion of its config."""
+        """Whether it has started. After that, not even deleting its ConfigMaps or Secrets affects it."""
         reason = self.previous.get("state", {}).get("waiting", {}).get("reason")
         return self.previous.get("image") == self.spec["image"] and reason in (None, "CrashLoopBackOff")
 
@@ -82,7 +82,7 @@ class Container:
 
 
 def stopped(status: Json, exit_code: int, now: str) -> Json:
-    """The status after the container was told to stop. One that is not running stays as it is."""
+    """Returns the status after the container was told to stop. It changes only a running container."""
     running = status.get("state", {}).get("running")
     if running is None:
         return status

@@ -8,6 +8,7 @@ import os
 import shutil
 import ssl
 import subprocess
+from collections.abc import Callable
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -101,10 +102,9 @@ class ControlPlane:
         self._processes[API_SERVER].stop()
 
     def start_api_server(self) -> None:
-        """Brings the API server back, on the same port and with the same data."""
-        if self._processes[API_SERVER].is_running:
-            return
-        self._launch_api_server()
+        """Starts the API server again, on the same port and with the same data."""
+        if not self._processes[API_SERVER].is_running:
+            self._launch_api_server()
 
     @property
     def audit(self) -> Audit:
@@ -123,7 +123,7 @@ class ControlPlane:
         return path
 
     def client_certificate(self, user: str, lifetime_seconds: float) -> tuple[str, str]:
-        """A certificate and its key, as PEM, for a user in `system:masters`."""
+        """Returns a certificate and its key, as PEM, for a user in `system:masters`."""
         lifetime = timedelta(seconds=lifetime_seconds)
         return self._credentials.client_authority.issue_for_user(user, "system:masters", lifetime)
 
@@ -145,9 +145,8 @@ class ControlPlane:
         except subprocess.TimeoutExpired:
             raise Failure(Problem(f"`{shown}` did not end within {KUBECTL_SECONDS} s")) from None
         if check and result.returncode != 0:
-            raise Failure(
-                Problem(f"`{shown}` ended with status {result.returncode}: {result.stderr.strip()}")
-            )
+            message = f"`{shown}` ended with status {result.returncode}: {result.stderr.strip()}"
+            raise Failure(Problem(message))
         return result
 
     def _prepare_folder(self) -> None:
@@ -168,16 +167,16 @@ class ControlPlane:
             raise Failure(Problem(message, fix="choose a folder that you can write to")) from None
 
     def _environment(self) -> dict[str, str]:
-        # Not the user's: proxies, ETCD_* settings and a kuberc would change what the programs do.
+        # Not the user's environment: proxies, ETCD_* settings and a kuberc would change what the programs do.
         # At Go's default, collecting garbage takes much of the processor that they share with gitsync.
         return {"HOME": str(self.folder), "PATH": os.environ.get("PATH", os.defpath), "GOGC": "300"}
 
-    def _launch(self, name: str, arguments: list[str]) -> Process:
+    def _launch(self, name: str, arguments: list[str], is_ready: Callable[[], bool]) -> None:
         command = [str(self._programs[name]), *arguments]
         process = Process(name, command, log=self.folder / f"{name}.log", env=self._environment())
         self._processes[name] = process
         process.start()
-        return process
+        process.wait_until(is_ready)
 
     def _client_for(self, user: str) -> Api:
         self._clients.append(Api(self.url, self.ca_file, self._credentials.tokens[user]))
@@ -195,9 +194,7 @@ class ControlPlane:
                 except urllib3.exceptions.HTTPError:
                     return False
 
-            self._launch(ETCD, flags.etcd_flags(self._credentials, self._etcd_data, port)).wait_until(
-                is_healthy
-            )
+            self._launch(ETCD, flags.etcd_flags(self._credentials, self._etcd_data, port), is_healthy)
 
     def _start_first_api_server(self, port: int) -> None:
         self._port = port
@@ -213,15 +210,14 @@ class ControlPlane:
         )
         if self._has_audit:
             arguments += flags.audit_flags(self._audit_policy, self._audit_log)
-        signs_of_life = ("/readyz", "/api/v1/namespaces/default/services/kubernetes")
-        self._launch(API_SERVER, arguments).wait_until(lambda: all(map(self.api.has, signs_of_life)))
+        ready_paths = ("/readyz", "/api/v1/namespaces/default/services/kubernetes")
+        self._launch(API_SERVER, arguments, lambda: all(map(self.api.has, ready_paths)))
 
     def _start_controller_manager(self) -> None:
         kubeconfig = self.kubeconfig_for(CONTROLLERS_USER)
         arguments = flags.controller_manager_flags(self._credentials, kubeconfig, self.folder)
-        self._launch(CONTROLLER_MANAGER, arguments).wait_until(
-            lambda: self.api.has("/api/v1/namespaces/default/serviceaccounts/default")
-        )
+        default_account = "/api/v1/namespaces/default/serviceaccounts/default"
+        self._launch(CONTROLLER_MANAGER, arguments, lambda: self.api.has(default_account))
 
     def _send_audit_marker(self, path: str) -> bool:
         if not self._processes[API_SERVER].is_running:

@@ -37,7 +37,7 @@ class Credentials:
         from gitsync.sandbox.certificates import Authority, new_certificates, new_key_pem
 
         authority, certificate, key = new_certificates()
-        # A second one, so that a user's certificate does not open etcd.
+        # A separate authority, so that a user's certificate gives no access to etcd.
         self.client_authority = Authority("gitsync sandbox client authority")
         write_private(self.ca_file, authority)
         write_private(self.client_ca_file, self.client_authority.certificate)

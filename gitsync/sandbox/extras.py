@@ -1,4 +1,4 @@
-"""The libraries that only the `sandbox` extra brings."""
+"""Checks for the libraries that only the `sandbox` extra installs."""
 
 from importlib.util import find_spec
 
@@ -7,9 +7,5 @@ from gitsync.model.problems import Failure, Problem
 
 def require_extra(module: str, *, distribution: str) -> None:
     if find_spec(module) is None:
-        raise Failure(
-            Problem(
-                f"the sandbox needs {distribution}, which is not installed",
-                fix="install gitsync with its sandbox extra: in a checkout, pip install '.[sandbox]'",
-            )
-        )
+        fix = "install gitsync with its sandbox extra: in a checkout, pip install '.[sandbox]'"
+        raise Failure(Problem(f"the sandbox needs {distribution}, which is not installed", fix))

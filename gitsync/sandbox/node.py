@@ -1,4 +1,4 @@
-"""A simulated node. It plays scheduler and kubelet towards the API server, and runs nothing."""
+"""A simulated node. It acts as scheduler and kubelet towards the API server, and runs no containers."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 
 
 class SimulatedNode:
-    """Watches feed one worker thread, which alone holds state. Only Pods that wait are remembered."""
+    """Gives each Pod a status. Watches feed one worker thread, which holds all the state."""
 
     def __init__(self, api: Api) -> None:
         self._api = api
@@ -57,7 +57,7 @@ class SimulatedNode:
         self._spawn(self._watch, "Secret", "/api/v1/secrets", METADATA_ONLY)
 
     def ask_to_stop(self) -> None:
-        """The watches end only when the API server does, so stop that before `join`."""
+        """Tells the threads to stop. Stop the API server before `join`, since only that ends the watches."""
         self._stopping.set()
         self._events.put(None)
 
@@ -72,25 +72,12 @@ class SimulatedNode:
 
     def _register(self) -> None:
         capacity = {"cpu": "1000", "memory": "1000Gi", "pods": "100000"}
-        ready = {
-            "type": "Ready",
-            "status": "True",
-            "reason": "Simulated",
-            "message": "no container really runs",
-        }
-        node = {
-            "metadata": {"name": NODE_NAME, "labels": NODE_LABELS},
-            "status": {
-                "capacity": capacity,
-                "conditions": [{**ready, "lastHeartbeatTime": _now(), "lastTransitionTime": _now()}],
-                "nodeInfo": {
-                    "kubeletVersion": "simulated",
-                    "operatingSystem": "linux",
-                    "architecture": "amd64",
-                },
-            },
-        }
-        self._request("POST", "/api/v1/nodes", node)
+        ready = {"type": "Ready", "status": "True", "reason": "Simulated", "message": "no container runs"}
+        ready |= {"lastHeartbeatTime": _now(), "lastTransitionTime": _now()}
+        info = {"kubeletVersion": "simulated", "operatingSystem": "linux", "architecture": "amd64"}
+        status = {"capacity": capacity, "conditions": [ready], "nodeInfo": info}
+        metadata = {"name": NODE_NAME, "labels": NODE_LABELS}
+        self._request("POST", "/api/v1/nodes", {"metadata": metadata, "status": status})
 
     def _watch(self, kind: str, path: str, accept: str) -> None:
         # Each new watch replays what exists, so nothing is lost while the API server is away.
@@ -119,9 +106,9 @@ class SimulatedNode:
                     self._try_next_pod()
             else:
                 if event:
-                    self._take_in(*event)
+                    self._handle_event(*event)
 
-    def _take_in(self, kind: str, change: str, body: Json) -> None:
+    def _handle_event(self, kind: str, change: str, body: Json) -> None:
         metadata = body["metadata"]
         if kind == "Pod":
             self._waiting.pop(metadata["uid"], None)
@@ -149,7 +136,7 @@ class SimulatedNode:
             log.exception("the simulated node cannot handle %s", _path_of(pod))
 
     def _advance(self, pod: Json) -> None:
-        """Makes at most one write. Its event brings the Pod back for the next."""
+        """Moves the Pod one step on, with at most one write. The event of that write starts the next step."""
         node_name = pod["spec"].get("nodeName")
         if node_name not in (None, NODE_NAME):
             return
@@ -175,13 +162,12 @@ class SimulatedNode:
         namespace = pod["metadata"]["namespace"]
         consulted: set[Dependency] = set()
 
-        # Asks the server, since a cache could lag behind config that was written just before the Pod.
+        # Asks the server, since a cache could lag behind a ConfigMap or Secret written just before the Pod.
         @functools.cache
         def keys_of(kind: str, name: str) -> frozenset[str] | None:
             consulted.add((kind, namespace, name))
-            found = self._request(
-                "GET", f"/api/v1/namespaces/{namespace}/{kind.lower()}s/{quote(name, safe='')}"
-            )
+            path = f"/api/v1/namespaces/{namespace}/{kind.lower()}s/{quote(name, safe='')}"
+            found = self._request("GET", path)
             return frozenset({*found.get("data", ()), *found.get("binaryData", ())}) if found else None
 
         status = bound_status(pod, keys_of, _now())
@@ -204,7 +190,7 @@ class SimulatedNode:
             self._request("PUT", f"{_path_of(pod)}/status", {**pod, "status": status})
 
     def _request(self, method: str, path: str, body: Json | None = None) -> Any:
-        """The reply, or None where the object is gone or has changed: a watch brings news of both."""
+        """Returns the reply, or None if the object is gone or has changed, which a watch will report."""
         status, reply = self._api.request(method, path, body)
         if status in (404, 409):
             return None

@@ -1,4 +1,4 @@
-"""What a kubelet would say about the ConfigMaps and Secrets that a Pod names."""
+"""Checks, as a kubelet would, that the ConfigMaps and Secrets which a Pod uses exist."""
 
 from __future__ import annotations
 
@@ -18,15 +18,15 @@ class Need(NamedTuple):
 
 
 def can_mount_volumes(pod: Json, keys_of: KeysOf) -> bool:
-    return not any(_complaint(need, pod, keys_of) for need in _volume_needs(pod))
+    return not any(_error_for(need, pod, keys_of) for need in _volume_needs(pod))
 
 
 def environment_error(pod: Json, container: Json, keys_of: KeysOf) -> str | None:
-    complaints = (_complaint(need, pod, keys_of) for need in _environment_needs(container))
-    return next(filter(None, complaints), None)
+    errors = (_error_for(need, pod, keys_of) for need in _environment_needs(container))
+    return next(filter(None, errors), None)
 
 
-def _complaint(need: Need, pod: Json, keys_of: KeysOf) -> str | None:
+def _error_for(need: Need, pod: Json, keys_of: KeysOf) -> str | None:
     present = keys_of(need.kind, need.name)
     if present is None:
         return f'{need.kind.lower()} "{need.name}" not found'

@@ -1,4 +1,4 @@
-"""The status that a scheduler and a kubelet would give a Pod. Pure, and stable once written."""
+"""Computes the status that a scheduler and a kubelet would give a Pod. Computing it again changes nothing."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def unschedulable_status(pod: Json, now: str) -> Json:
 
 
 def bound_status(pod: Json, keys_of: KeysOf, now: str) -> Json:
-    """The status of a Pod on the node: as far as it gets with the config that exists."""
+    """Returns the status of a scheduled Pod, given the ConfigMaps and Secrets that exist."""
     spec = pod["spec"]
     is_mounted = _is_true(pod, SANDBOX_READY) or can_mount_volumes(pod, keys_of)
     not_yet = "PodInitializing" if spec.get("initContainers") else "ContainerCreating"
@@ -54,20 +54,18 @@ def bound_status(pod: Json, keys_of: KeysOf, now: str) -> Json:
     phase = _phase(inits, mains)
     if phase in FINAL_PHASES:
         inits = [stopped(status, 0, now) for status in inits]
-    return _status(
-        pod, phase, inits, mains, now, is_mounted=is_mounted, is_initialized=may_start or not inits
-    )
+    is_initialized = may_start or not inits
+    return _status(pod, phase, inits, mains, now, is_mounted=is_mounted, is_initialized=is_initialized)
 
 
 def terminated_status(pod: Json, now: str) -> Json:
-    """The last status of a deleted Pod. A server shuts down cleanly; unfinished work has failed."""
+    """Returns the last status of a deleted Pod. A server exits cleanly, and unfinished work fails."""
     exit_code = 0 if pod["spec"]["restartPolicy"] == "Always" else KILLED_BY_SIGTERM
     inits = [stopped(status, exit_code, now) for status in dicts(pod["status"].get("initContainerStatuses"))]
     mains = [stopped(status, exit_code, now) for status in dicts(pod["status"].get("containerStatuses"))]
     phase = "Succeeded" if {_exit_code(status) for status in mains} == {0} else "Failed"
-    return _status(
-        pod, phase, inits, mains, now, is_mounted=False, is_initialized=_is_true(pod, "Initialized")
-    )
+    is_initialized = _is_true(pod, "Initialized")
+    return _status(pod, phase, inits, mains, now, is_mounted=False, is_initialized=is_initialized)
 
 
 def _phase(inits: list[Json], mains: list[Json]) -> str:
@@ -99,8 +97,8 @@ def _status(
     if phase in FINAL_PHASES:
         ready = {"status": "False", "reason": "PodCompleted" if phase == "Succeeded" else "PodFailed"}
     else:
-        ready = _verdict(not unready, "ContainersNotReady", f"containers with unready status: [{unready}]")
-    initialized = _verdict(
+        ready = _condition(not unready, "ContainersNotReady", f"containers with unready status: [{unready}]")
+    initialized = _condition(
         is_initialized, "ContainersNotInitialized", f"containers with incomplete status: [{incomplete}]"
     )
     conditions = [
@@ -120,7 +118,7 @@ def _status(
     }
 
 
-def _verdict(holds: bool, reason: str, message: str) -> Json:
+def _condition(holds: bool, reason: str, message: str) -> Json:
     return {"status": "True"} if holds else {"status": "False", "reason": reason, "message": message}
 
 

@@ -1,4 +1,4 @@
-"""A child process that logs to a file, is deaf to the terminal, and dies with its parent."""
+"""A child process that logs to a file, gets no signals from the terminal, and dies with its parent."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from pathlib import Path
 
 from gitsync.model.problems import Failure, Problem
 
-# Runs in the child, then becomes the program. It stands in for preexec_fn, which is unsafe with threads.
+# Runs in the child, then becomes the program. It replaces preexec_fn, which is unsafe with threads.
 DIE_WITH_PARENT = """
 import ctypes, os, signal, sys
 PR_SET_PDEATHSIG = 1
@@ -31,7 +31,7 @@ TAIL_BYTES = 8192
 
 
 class PortTaken(Failure):
-    """Someone else bound the port between our choosing it and the program's start."""
+    """Another process bound the port before the program could."""
 
 
 class Process:
@@ -66,7 +66,7 @@ class Process:
         self.wait(STOP_SECONDS)
 
     def wait(self, seconds: float) -> bool:
-        """Whether the process has ended, after waiting that long for it."""
+        """Waits up to `seconds` for the process to end, and returns whether it has."""
         return self._ended.wait(seconds)
 
     @property

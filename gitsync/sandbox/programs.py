@@ -1,4 +1,4 @@
-"""Which real programs the sandbox runs, and where they are."""
+"""Lists the real programs that the sandbox runs, and finds or installs them."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from gitsync.sandbox.conda import ensure_installed
 
 CHANNEL = "conda-forge"
 
-# To add a program, add its row. The cache folder is named after the table, so it is installed anew.
+# To add a program, add its row. The cache folder is named after the table, so a change reinstalls it.
 CONTROL_PLANE = {
     "etcd": "etcd ==3.4.16",
     "kube-apiserver": "kubernetes-server ==1.34.3",
@@ -32,7 +32,7 @@ ENVTEST_PROGRAMS = ("etcd", "kube-apiserver", "kubectl")
 
 
 def ensure_programs() -> Path:
-    """The folder that holds the programs, installed into the user's cache on first use."""
+    """Returns the folder of the control plane's programs, and installs them on first use."""
     if override := os.environ.get(OVERRIDE):
         folder = Path(override).absolute()
         for name in ENVTEST_PROGRAMS:
@@ -42,7 +42,7 @@ def ensure_programs() -> Path:
 
 
 def ensure_render_tools() -> Path:
-    """The folder that holds kustomize, helm, sops and age-keygen."""
+    """Returns the folder of kustomize, helm, sops and age-keygen, and installs them on first use."""
     override = os.environ.get(OVERRIDE)
     if override and all(Path(override, name).is_file() for name in RENDER_TOOLS):
         return Path(override).absolute()
@@ -54,7 +54,7 @@ def find_program(name: str) -> Path:
 
 
 def ensure_cached(package_of_program: dict[str, str], *, alternative: str | None = None) -> Path:
-    """The folder that holds these programs. If they cannot be installed, the error offers `alternative`."""
+    """Returns the folder of these programs, and installs them if needed. Errors suggest `alternative`."""
     packages = " ".join(sorted(set(package_of_program.values())))
     version = hashlib.sha256(packages.encode()).hexdigest()[:12]
     prefix = platformdirs.user_cache_path("gitsync") / "sandbox" / version
@@ -69,9 +69,5 @@ def _program_in(folder: Path, name: str) -> Path:
     if not os.environ.get(OVERRIDE):
         raise Failure(Problem(f"{folder} holds no executable {name}"))
     aside = "" if name in ENVTEST_PROGRAMS else " (envtest does not ship one)"
-    raise Failure(
-        Problem(
-            f"{OVERRIDE} names {folder}, which holds no executable {name}{aside}",
-            fix=f"put {name} there, or unset {OVERRIDE} to have the programs installed from {CHANNEL}",
-        )
-    )
+    fix = f"put {name} there, or unset {OVERRIDE} to have the programs installed from {CHANNEL}"
+    raise Failure(Problem(f"{OVERRIDE} names {folder}, which holds no executable {name}{aside}", fix))

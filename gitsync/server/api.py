@@ -1,12 +1,14 @@
-"""Puts the routes together, behind the guard."""
+"""Builds the web application: the probes, the routes, the page and the middleware."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 
 from fastapi import FastAPI, Request, Response
 from fastapi.middleware.gzip import GZipMiddleware
-from fastapi.responses import JSONResponse, PlainTextResponse
+from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -14,13 +16,11 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gitsync.assets import asset_folder
 from gitsync.controller.daemon import Daemon
 from gitsync.model.problems import Failure
-from gitsync.server.access import TOKEN, Guard
-from gitsync.server.apps import apps_router
-from gitsync.server.controls import controls_router
-from gitsync.server.events import events_router
-from gitsync.server.replies import Lane, refusal
-from gitsync.server.session import session_router
-from gitsync.server.shared_secret import SharedSecret
+from gitsync.server.access import TOKEN, Guard, SharedSecret
+from gitsync.server.events import Broadcast, EventStream
+from gitsync.server.handling import RequestQueue, http_error
+from gitsync.server.listener import Listener
+from gitsync.server.routes import apps_router, controls_router, session_router
 from gitsync.server.webhook import webhook_router
 
 _POLICY = (
@@ -29,7 +29,7 @@ _POLICY = (
     "base-uri 'none'",
     "form-action 'none'",
     "frame-ancestors 'none'",
-    "require-trusted-types-for 'script'",  # no text can become markup, even by a slip in the page
+    "require-trusted-types-for 'script'",  # no text can become markup, even through a bug in the page
     "trusted-types 'none'",
 )
 _HEADERS = {
@@ -39,15 +39,29 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
 }
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+_SECONDS_FOR_WORKERS_TO_STOP = 5
+
+
+@contextmanager
+def serving(daemon: Daemon, listener: Listener) -> Iterator[str]:
+    """Runs the daemon and its HTTP server during the block, and yields the server's URL."""
+    try:
+        listener.start(create_api(daemon))
+        daemon.start()
+        yield listener.url
+    finally:
+        daemon.stop(_SECONDS_FOR_WORKERS_TO_STOP)
+        listener.stop()
 
 
 def create_api(daemon: Daemon) -> ASGIApp:
     # FastAPI's documentation pages load scripts from a CDN, and its schema is made on the event loop.
     api = FastAPI(title="gitsync", version=version("gitsync"), openapi_url=None)
     token = SharedSecret(TOKEN, "API requests")
-    token.read()  # so that it is masked, or its fault is logged, from the start
+    token.read()  # masks the token in logs from the start, or logs why it cannot be read
     service = daemon.service
-    scrapes = Lane("scrapes", at_once=1)
+    scrapes = RequestQueue("scrapes", at_once=1)
+    broadcast = Broadcast(service, token)
 
     # The probes are async so that they need no thread.
     @api.get("/healthz", response_class=PlainTextResponse)
@@ -62,22 +76,25 @@ def create_api(daemon: Daemon) -> ASGIApp:
     async def metrics(request: Request) -> Response:
         return await scrapes.reply(request, service.metrics, _PROMETHEUS_TEXT)
 
+    @api.get("/api/v1/events", response_class=StreamingResponse)
+    async def events(request: Request) -> Response:
+        return EventStream(request, broadcast)
+
     @api.get("/openapi.json", include_in_schema=False)
     def schema() -> JSONResponse:
         return JSONResponse(api.openapi())
 
     @api.exception_handler(Failure)
     async def unavailable(request: Request, failure: Failure) -> JSONResponse:
-        return JSONResponse({"detail": refusal(503, failure).detail}, 503)
+        return JSONResponse({"detail": http_error(503, failure).detail}, 503)
 
     @api.exception_handler(Exception)
     async def broken(request: Request, error: Exception) -> JSONResponse:
-        return JSONResponse({"detail": "gitsync hit a fault of its own; see its log"}, 500)
+        return JSONResponse({"detail": "gitsync had an internal error; see its log"}, 500)
 
     api.include_router(session_router(api.version, service.settings.state_namespace))
     api.include_router(apps_router(service))
     api.include_router(controls_router(service))
-    api.include_router(events_router(service, token))
     api.include_router(webhook_router(service.poll, max_body=service.settings.limits.request_bytes))
     api.mount("/", StaticFiles(directory=asset_folder("web"), html=True))
     api.add_middleware(GZipMiddleware, compresslevel=1)  # it leaves streams of events alone
@@ -95,7 +112,7 @@ def _with_headers(app: ASGIApp) -> ASGIApp:
             if message["type"] == "http.response.start":
                 headers = MutableHeaders(scope=message)
                 headers.update(_HEADERS)
-                # Only the page's own files have a tag, and nothing else belongs in a cache.
+                # Only the page's own files have an ETag, and nothing else belongs in a cache.
                 headers.setdefault("Cache-Control", "no-cache" if "etag" in headers else "no-store")
             await send(message)
 

@@ -7,11 +7,11 @@ import os
 from functools import partial
 from unittest import mock
 
-from gitsync.cli.run import serving
 from gitsync.cluster.connection import Connection
 from gitsync.config import Settings
 from gitsync.config.loading import load_config
 from gitsync.controller.daemon import Daemon
+from gitsync.server.api import serving
 from gitsync.server.listener import Listener
 from tests.support.daemons import WEBHOOK_SECRET, DaemonClient
 

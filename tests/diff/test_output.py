@@ -3,12 +3,10 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from gitsync.cli.diff_lines import object_lines, summary_lines
-from gitsync.cli.diff_markdown import as_markdown
+from gitsync.cli.diff_format import as_markdown, object_lines, summary_lines
 from gitsync.diff import report as limits
-from gitsync.diff.finding import Finding
-from gitsync.diff.own_names import OwnNames
-from gitsync.diff.report import Findings, report
+from gitsync.diff.findings import Finding, Findings, OriginalNames
+from gitsync.diff.report import report
 from gitsync.model.annotations import Policy
 from gitsync.model.desired import Desired
 from gitsync.model.objects import Origin, Ref, group_kind_of
@@ -26,7 +24,7 @@ def change(before, after, file="all.yaml", **details):
 
 
 def diff_with(*findings, **details):
-    return report("shop", "a" * 40, "b" * 40, Findings(OwnNames(), [], set(), list(findings), **details))
+    return report("shop", "a" * 40, "b" * 40, Findings(OriginalNames(), [], set(), list(findings), **details))
 
 
 def everything_shown(diff):
@@ -80,7 +78,7 @@ def test_a_live_value_that_looks_like_a_credential_is_masked(live):
 
 
 def test_an_error_does_not_quote_what_would_be_masked_in_the_live_object():
-    live = change(m.config_map(key="only-live"), m.config_map(), is_live=True, of_unknown_past=True)
+    live = change(m.config_map(key="only-live"), m.config_map(), is_live=True, may_hold_old_secrets=True)
     problem = Problem('denied: "only-live" may not become "value"', ref=live.ref)
     diff = diff_with(problems=[problem], refused={live.ref: live})
     assert diff.errors[0].message == 'denied: "***" may not become "value"'

@@ -130,7 +130,7 @@ def test_the_demo_follows_its_pasteable_commits_and_leaves_nothing_behind(world)
     outcomes = [
         ("Synced", "Change the greeting"),
         ("RolledBack", "Change the greeting"),
-        ("Synced", "Mend the image"),
+        ("Synced", "Fix the image"),
     ]
     for command, outcome in zip(re.findall(r"^  (cd .*)$", text, re.MULTILINE), outcomes, strict=True):
         subprocess.run(command, shell=True, check=True)

@@ -3,6 +3,7 @@
 import hashlib
 import io
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -145,6 +146,14 @@ def test_an_envtest_folder_overrides_but_has_no_controllers(tmp_path, monkeypatc
 def test_the_render_tools_run(command):
     name, argument = command.split()
     subprocess.run([ensure_render_tools() / name, argument], check=True, capture_output=True)
+
+
+def test_the_module_is_silent_when_its_reader_has_left():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with os.fdopen(writer) as pipe:
+        done = subprocess.run([sys.executable, "-m", "gitsync.sandbox"], stdout=pipe, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (0, b"")
 
 
 def test_the_module_prints_the_folder_or_one_error(tmp_path, monkeypatch):

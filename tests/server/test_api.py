@@ -188,7 +188,8 @@ def test_controls_steer_the_app_and_events_tell_of_it(world, token_file):
         assert post("approve", id="0ther").status_code == 409
         assert post("approve", ID=held["id"]).status_code == 422
         assert daemon.status()["held"] == held
-        assert held["id"] in post("approve", id=held["id"]).json()["message"]
+        approved = post("approve", id=held["id"]).json()["message"]
+        assert approved == f"Approved: commit {first[:10]} will be applied to app {world.name}."
         assert any(event == "app" and data["revision"] == first for event, data in stream)
     daemon.reaches(sync="Synced", health="Healthy")
     eventually(lambda: http.get(f"{app}/history").json()["history"][0]["healthyAt"])
@@ -204,7 +205,7 @@ def test_controls_steer_the_app_and_events_tell_of_it(world, token_file):
     assert "it is suspended" in post("sync").json()["message"]
     assert (rollback_to(), post("rollback", to="main").status_code) == (first, 422)
     status, detail = refused(post("rollback", to="a" * 40))
-    assert (status, "no recent commit" in detail) == (409, True)
+    assert (status, "not a recent commit" in detail) == (409, True)
     assert first[:10] in post("rollback", to=first[:7]).json()["message"]
     daemon.reaches(sync="RolledBack", revision=first, suspended=False)
     assert post("resume").status_code == 200

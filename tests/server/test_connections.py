@@ -9,8 +9,7 @@ import httpx
 import pytest
 from starlette.responses import Response, StreamingResponse
 
-from gitsync.server.connections import Deadlines
-from gitsync.server.listener import Listener
+from gitsync.server.listener import Deadlines, Listener
 from tests.support.daemons import http_client, listening_url
 from tests.support.manifests import config_map
 from tests.support.waiting import eventually

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from gitsync.server import access, credentials, events, listener
+from gitsync.server import access, events, listener
 from tests.controller.in_process import InProcessDaemon
 from tests.server.test_api import AS_PAGE, following, stranger
 from tests.support.daemons import WITH_TOKEN
@@ -37,7 +37,7 @@ def test_a_stream_ends_cleanly_when_its_login_expires_or_the_daemon_stops(world,
     page.post("/login", json={"token": WITH_TOKEN["GITSYNC_API_TOKEN"]})
     with following(page) as stream, pytest.MonkeyPatch.context() as patch:
         next(stream)
-        tomorrow = time.time() + credentials.LOGIN_SECONDS
+        tomorrow = time.time() + access.LOGIN_SECONDS
         patch.setattr(access, "time", SimpleNamespace(time=lambda: tomorrow))
         list(stream)
     with following(page) as stream:

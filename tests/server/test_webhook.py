@@ -10,7 +10,7 @@ import pytest
 from fastapi import FastAPI
 
 from gitsync.model.redact import REDACTOR
-from gitsync.server import bodies, forges, webhook
+from gitsync.server import handling, webhook
 from gitsync.server.listener import Listener
 from tests.support.waiting import eventually
 
@@ -109,7 +109,7 @@ def test_push_polls_its_repository_only_with_the_right_secret(daemon, forge):
 
 def test_githubs_documented_example_is_authentic():
     signature = "sha256=757107ea0eb2509fc211221cce984b8a37570b6d7586c22c46f4379c8b043e17"
-    assert forges.is_authentic({"x-hub-signature-256": signature}, b"Hello, World!", SECRET.encode())
+    assert webhook.is_authentic({"x-hub-signature-256": signature}, b"Hello, World!", SECRET.encode())
 
 
 def test_form_is_signed_whole_by_github_and_by_its_json_by_gitea(daemon):
@@ -206,7 +206,7 @@ def test_large_body_is_refused_before_it_ends(daemon):
 
 def test_few_large_bodies_are_held_at_once_and_usual_ones_pass_them(daemon, monkeypatch):
     monkeypatch.setattr(webhook, "_LARGEST_USUAL_BODY", 1000)
-    monkeypatch.setattr(bodies, "_BODY_SECONDS", 1000)
+    monkeypatch.setattr(handling, "_BODY_SECONDS", 1000)
     large = b"{}".ljust(1001)
     with ExitStack() as stack:
         for _ in range(8):
@@ -219,7 +219,7 @@ def test_few_large_bodies_are_held_at_once_and_usual_ones_pass_them(daemon, monk
 
 
 def test_stalled_body_is_not_awaited_for_ever(daemon, monkeypatch):
-    monkeypatch.setattr(bodies, "_BODY_SECONDS", 0.01)
+    monkeypatch.setattr(handling, "_BODY_SECONDS", 0.01)
     assert daemon.status_for_unfinished(b"Content-Length: 2\r\n\r\n{") == 408
 
 
@@ -237,4 +237,4 @@ def test_stalled_body_is_not_awaited_for_ever(daemon, monkeypatch):
     ],
 )
 def test_spellings_of_a_repository_are_one(url, key):
-    assert forges.repository_key(url) == key
+    assert webhook.repository_key(url) == key

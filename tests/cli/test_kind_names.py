@@ -2,7 +2,7 @@
 
 import pytest
 
-from gitsync.cli.spelling import resources_named
+from gitsync.cli.trace import resources_named
 from gitsync.cluster.discovery import Catalog
 from gitsync.model.problems import Failure
 

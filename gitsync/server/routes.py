@@ -1,0 +1,216 @@
+"""The routes of the page and the API. `access.Guard` has already admitted their callers."""
+
+import logging
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from fastapi import APIRouter, HTTPException, Request, Response
+
+from gitsync.controller import commands
+from gitsync.controller.service import Service
+from gitsync.model.diff import Diff
+from gitsync.model.history import HistoryReply
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.status import ApiModel, AppList, AppStatus, ErrorStatus
+from gitsync.model.text import SHA_FORMAT, is_sha
+from gitsync.server import access
+from gitsync.server.events import app_list_json
+from gitsync.server.handling import (
+    B,
+    Body,
+    RequestQueue,
+    as_json,
+    described,
+    garbage_collection_paused,
+    http_error,
+    read_json,
+)
+from gitsync.sources.refs import FULL_SHA
+
+_ACTOR = "api"  # everyone shares one token, so the caller has no name
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+
+class AppReply(AppStatus):
+    config_errors: list[ErrorStatus]  # repeated from the list, for clients that read only one app
+
+
+def apps_router(service: Service) -> APIRouter:
+    """Returns the routes that read status, history and diffs."""
+    router = APIRouter(prefix="/api/v1/apps")
+    lists, reads = RequestQueue("lists", at_once=1), RequestQueue("reads", at_once=8)
+    diffs = RequestQueue("diffs", at_once=2, most_waiting=8)
+
+    @router.get("", response_model=AppList)
+    async def list_apps(request: Request) -> Response:
+        return await lists.reply(request, lambda: app_list_json(service))
+
+    @router.get("/{name}", response_model=AppReply)
+    async def get_app(request: Request, name: str) -> Response:
+        @garbage_collection_paused()
+        def make() -> bytes:
+            return as_json(_found(service.status(name)), "objects", configErrors=service.config_errors)
+
+        return await reads.reply(request, make)
+
+    @router.get("/{name}/history", response_model=HistoryReply)
+    async def get_history(request: Request, name: str) -> Response:
+        return await reads.reply(request, lambda: as_json(HistoryReply.of(_found(service.history(name)))))
+
+    @router.get("/{name}/diff", response_model=Diff)
+    async def get_diff(
+        request: Request, name: str, base: str | None = None, target: str | None = None
+    ) -> Response:
+        if not access.caller_of(request).may_diff:
+            raise HTTPException(
+                403, f"diffs are shown only on loopback, unless the daemon has {access.TOKEN}"
+            )
+        commits = _full_sha("base", base), _full_sha("target", target)
+
+        def make() -> bytes:
+            _found(service.summary(name))
+            try:
+                return as_json(service.diff(name, *commits), "objects")
+            except Failure as failure:
+                raise http_error(422, failure) from None
+
+        return await diffs.reply(request, make)
+
+    return router
+
+
+def _found(value: T | None) -> T:
+    if value is None:
+        raise HTTPException(404, "no app has that name")
+    return value
+
+
+def _full_sha(parameter: str, text: str | None) -> str | None:
+    if text is not None and not FULL_SHA.fullmatch(text):
+        raise HTTPException(422, f"`{parameter}` takes a commit's full SHA")
+    return text and text.lower()
+
+
+class Suspend(Body):
+    reason: str | None = None
+
+
+class Approve(Body):
+    id: str | None = None
+
+
+class RollBack(Body):
+    to: str | None = None
+
+    def model_post_init(self, context: object) -> None:
+        if self.to is not None and not is_sha(self.to):
+            raise HTTPException(422, f"`to` takes {SHA_FORMAT}")
+
+
+class Done(ApiModel):
+    message: str
+
+
+def controls_router(service: Service) -> APIRouter:
+    """Returns the routes that control an app."""
+    router = APIRouter(prefix="/api/v1/apps")
+    queue, store = RequestQueue("controls", at_once=8), service.store
+
+    def add(verb: str, shape: type[B], command: Callable[[str, B], str]) -> None:
+        def carry_out(request: Request, name: str, body: B) -> bytes:
+            _found(service.summary(name))
+            try:
+                message = command(name, body)
+            except Failure as failure:
+                raise http_error(503 if failure.problems[0].transient else 409, failure) from None
+            peer = request.client.host if request.client else "an unknown address"
+            log.info("%s was asked for over HTTP, from %s", verb, peer, extra={"app": name})
+            return as_json(Done(message=message))
+
+        @router.post(f"/{{name}}/{verb}", name=verb, response_model=Done, openapi_extra=described(shape))
+        async def endpoint(request: Request, name: str) -> Response:
+            body = await read_json(request, shape)
+            return await queue.reply(request, lambda: carry_out(request, name, body))
+
+    def sync(name: str, body: Body) -> str:
+        app = service.summary(name)
+        if app and app.sync == "Orphaned":
+            raise Failure(Problem(f"{name} is no longer in the configuration, so it cannot be synced"))
+        service.sync_now(name)
+        caveat = ", but it is suspended, so nothing is applied" if app and app.suspended else ""
+        return f"Git is being polled for {name}{caveat}"
+
+    def approve(name: str, body: Approve) -> str:
+        return commands.approve(store, name, commands.what_is_held(store, name), body.id, _ACTOR)
+
+    add("sync", Body, sync)
+    add("suspend", Suspend, lambda name, body: commands.suspend(store, name, body.reason or ""))
+    add("resume", Body, lambda name, body: commands.resume(store, name))
+    add("approve", Approve, approve)
+    # Forges also serve the commits of unmerged pull requests, which the token must not deploy.
+    add(
+        "rollback",
+        RollBack,
+        lambda name, body: commands.rollback(store, name, body.to, _ACTOR, known_only=True),
+    )
+    return router
+
+
+class Login(Body):
+    token: str
+
+
+class Session(ApiModel):
+    login_required: bool
+    logged_in: bool
+    can_control: bool
+    can_diff: bool
+    version: str
+    state_namespace: str | None  # for the commands that the page suggests
+
+
+def session_router(version: str, state_namespace: str) -> APIRouter:
+    """Returns the login routes. They are beside the page, so that the cookie works under any path prefix."""
+    router = APIRouter()
+
+    @router.get("/session")
+    async def session(request: Request) -> Session:
+        caller = access.caller_of(request)
+        return Session(
+            login_required=caller.token is not None,
+            logged_in=caller.is_logged_in,
+            can_control=caller.is_logged_in,
+            can_diff=caller.may_diff,
+            version=version,
+            state_namespace=state_namespace if caller.may_read else None,
+        )
+
+    @router.post("/login", status_code=204, openapi_extra=described(Login))
+    async def login(request: Request) -> Response:
+        given = (await read_json(request, Login)).token.encode()
+        if (token := access.caller_of(request).token) is None:
+            raise access.read_only()
+        if not access.is_token(given, token):
+            raise access.unauthorized(token, "that is not the API token")
+        value = access.new_login(token, time.time())
+        return _setting_cookie(request, access.cookie_name(token), value, access.LOGIN_SECONDS)
+
+    @router.post("/logout", status_code=204)
+    async def logout(request: Request) -> Response:
+        await read_json(request, Body)
+        name = access.cookie_name(access.caller_of(request).token or b"")
+        # The name is derived from the token, so only a caller that already has it may see it.
+        return _setting_cookie(request, name, "", 0) if name in request.cookies else Response(status_code=204)
+
+    return router
+
+
+def _setting_cookie(request: Request, name: str, value: str, seconds: int) -> Response:
+    reply = Response(status_code=204)
+    secure = access.is_https(request.headers)
+    # Without a Path, the browser uses the URL's folder, including any prefix that a proxy removes.
+    reply.set_cookie(name, value, seconds, path=None, secure=secure, httponly=True, samesite="strict")
+    return reply
