@@ -30,6 +30,7 @@ from gitsync.store.record import Record
 
 # How long the server's caches may take to catch up with a CRD, Role or policy that we have just written.
 _SECONDS_TO_SETTLE = 3
+_NOT_CHECKED = Note("Unknown", "not checked")
 
 Result = TypeVar("Result")
 WhyLeaveDrift = Callable[[Ref, Drift], Note | None]
@@ -41,7 +42,7 @@ class Applied(Report):
 
 
 class _Foundations(NamedTuple):
-    """What must be written before the `late` steps can be checked."""
+    """The Namespaces and CRDs that must be written before the `late` steps can be checked."""
 
     foundations: list[Step]
     implicit_namespace: str | None
@@ -52,32 +53,26 @@ class _Foundations(NamedTuple):
 class DryRunResult(NamedTuple):
     writes: dict[Ref, Write]  # a step with neither a write nor a note could not be judged
     implicit_namespace: str | None
-    needs_foundations: Callable[[Ref], bool]  # a refusal of it proves nothing yet
+    needs_foundations: Callable[[Ref], bool]  # it cannot be checked before its Namespace or CRD is written
 
 
+@dataclass(eq=False)
 class Applier:
     """Applies the steps of one plan."""
 
-    def __init__(
-        self,
-        record: Record,
-        target: Target,
-        namespace: str,
-        leaving: Collection[Ref],
-        on_change: OnChange,
-        why_leave_drift: WhyLeaveDrift,
-    ) -> None:
-        """`namespace` is the app's default one, and `leaving` has the objects that have left Git."""
-        self._record = record
-        self._cluster = target.cluster
-        self._namespace = namespace
-        self._leaving = leaving
-        self._on_change = on_change
-        self._why_leave_drift = why_leave_drift
-        self._merger = RestartGuard(self._cluster, Merger(self._cluster, target.owner, Deleter(target)))
+    record: Record
+    target: Target
+    namespace: str  # the app's default one
+    leaving: Collection[Ref]  # the objects that have left Git
+    on_change: OnChange
+    why_leave_drift: WhyLeaveDrift
+
+    def __post_init__(self) -> None:
+        cluster = self._cluster = self.target.cluster
+        self._merger = RestartGuard(cluster, Merger(cluster, self.target.owner, Deleter(self.target)))
         self.result = Applied()
         self.a_change_failed = False
-        self.has_passed_first_check = False  # all that can be checked without any write is valid
+        self.has_passed_first_check = False  # everything that can be checked without a write is valid
         self.met_admission = False  # admission kept some object from being checked
         self._checked: dict[Ref, Write] = {}
         self._written: dict[Ref, Entry] = {}
@@ -98,15 +93,13 @@ class Applier:
             yield
         except BaseException:
             with suppress(Failure):  # what was recorded ahead is enough to recover from
-                self._record.confirm(self._written)
+                self.record.confirm(self._written)
             raise
         else:
-            self._record.confirm(self._written)
+            self.record.confirm(self._written)
         finally:
             for step in self._undecided(steps):
-                self.result.notes[step.ref] = (
-                    PENDING if step.changed_in_git else Note("Unknown", "not checked")
-                )
+                self.result.notes[step.ref] = PENDING if step.changed_in_git else _NOT_CHECKED
 
     def check(self, steps: Sequence[Step], conflicts: Mapping[Ref, Problem]) -> bool:
         """Dry-runs every write, and returns whether all are valid. It writes only Namespaces and CRDs."""
@@ -127,16 +120,14 @@ class Applier:
         self._keeps_evidence = True
         self.result.notes |= _verdicts(steps)
         foundations, implicit, defined, late = self._check_early(steps, conflicts)
-        absent = {
-            implicit,
-            *(s.ref.name for s in foundations if s.ref.group_kind == kinds.NAMESPACE and not s.live),
-        }
+        new = (step.ref for step in foundations if not step.live)
+        absent = {implicit, *(ref.name for ref in new if ref.group_kind == kinds.NAMESPACE)}
 
         def awaits(ref: Ref) -> bool:
             return ref.namespace in absent or ref.group_kind in defined
 
         self._check([step for step in late if step.live or not awaits(step.ref)])
-        # The CRD as it is now may refuse what the commit's allows.
+        # The live CRD may refuse what the commit's CRD allows.
         excused = {step.ref for step in late if awaits(step.ref)} & {p.ref for p in self.result.problems}
         self.result.problems = [problem for problem in self.result.problems if problem.ref not in excused]
         self.result.notes = {ref: note for ref, note in self.result.notes.items() if ref not in excused}
@@ -147,13 +138,13 @@ class Applier:
             if step.ref in conflicts:
                 self._fail(step, conflicts[step.ref], refuses=step.changed_in_git)
         self.changing = {step.ref.group_kind for step in self._undecided(steps) if step.verdict == "write"}
-        self.changing |= {ref.group_kind for ref in self._leaving} & kinds.ADMISSION
+        self.changing |= {ref.group_kind for ref in self.leaving} & kinds.ADMISSION
         foundations = [step for step in self._undecided(steps) if step.ref.group_kind in kinds.FOUNDATIONS]
         self._check(foundations)
         foundations = self._undecided(foundations)
         rest = [step for step in self._undecided(steps) if step.ref.group_kind not in kinds.FOUNDATIONS]
         self._admission = [step for step in rest if step.ref.group_kind in kinds.ADMISSION and step.live]
-        implicit = missing_namespace(self._cluster, self._namespace, steps)
+        implicit = missing_namespace(self._cluster, self.namespace, steps)
         namespaces = {implicit, *(s.ref.name for s in foundations if s.ref.group_kind == kinds.NAMESPACE)}
         defined = {defined_kind(s.desired.body) for s in foundations if s.ref.group_kind == kinds.CRD}
         late = {s.ref for s in rest if s.ref.namespace in namespaces or s.ref.group_kind in defined}
@@ -166,12 +157,8 @@ class Applier:
 
     def write(self, steps: Sequence[Step], **head: Any) -> None:
         """Records the steps together with `head`, and then writes their objects in order."""
-        ahead = {
-            step.ref: self._matching.get(step.ref) or step.entry_ahead()
-            for step in steps
-            if not step.desired.is_hook
-        }
-        self._record.update(self._pins | ahead | self._written, **head)
+        ahead = {s.ref: self._matching.get(s.ref) or s.entry_ahead() for s in steps if not s.desired.is_hook}
+        self.record.update(self._pins | ahead | self._written, **head)
         self._pins = {}
         for _, stage in groupby(sorted(self._undecided(steps), key=_stage), _stage):
             self._write(list(stage))
@@ -180,17 +167,16 @@ class Applier:
         return [step for step in steps if step.ref not in self.result.notes]
 
     def _write_foundations(self, foundations: Sequence[Step], implicit_namespace: str | None) -> None:
-        self._record.update({step.ref: step.entry_ahead() for step in foundations})
+        self.record.update({step.ref: step.entry_ahead() for step in foundations})
         if implicit_namespace:
             # Not recorded, so never pruned: Git does not declare it.
             self._cluster.ensure_namespace(implicit_namespace)
-            self._on_change(Change("created", kinds.NAMESPACE.ref("", implicit_namespace)))
+            self.on_change(Change("created", kinds.NAMESPACE.ref("", implicit_namespace)))
         self._write(foundations)
         self._refused = any(self.result.notes[step.ref].sync == "Failed" for step in foundations)
         if not self._refused:
-            wait_until_served(
-                self._cluster, [s.desired for s in foundations if s.ref.group_kind == kinds.CRD]
-            )
+            crds = [step.desired for step in foundations if step.ref.group_kind == kinds.CRD]
+            wait_until_served(self._cluster, crds)
 
     def _check(self, steps: Sequence[Step]) -> None:
         self._cluster.in_parallel(self._check_one, steps)
@@ -208,7 +194,7 @@ class Applier:
                 self._fail(step, self._explain(step, failure), refuses=step.changed_in_git)
         else:
             if not self._needs_nothing(step, write):
-                # Whole live objects would cost a sync much memory.
+                # A sync drops the live objects, which would take much memory.
                 self._checked[step.ref] = write if self._keeps_evidence else replace(write, evidence=None)
 
     def _needs_nothing(self, step: Step, write: Write) -> bool:
@@ -219,25 +205,18 @@ class Applier:
                 if step.changed_in_git:
                     self._matching[step.ref] = step.entry_after(write.live)
             return True
-        if (
-            write.drift
-            and not step.desired.copy_of
-            and (note := self._why_leave_drift(step.ref, write.drift))
-        ):
+        drift = None if step.desired.copy_of else write.drift  # a hashed copy is always repaired
+        note = self.why_leave_drift(step.ref, drift) if drift else None
+        if note:
             self.result.notes[step.ref] = note
-            return True
-        return False
+        return note is not None
 
     def _write(self, steps: Sequence[Step]) -> None:
         notes, ready = self.result.notes, []
         for step in steps:
-            missing = next(
-                (ref for ref in step.desired.needs if ref in notes and _is_missing(notes[ref])), None
-            )
-            if missing:
-                self._fail(
-                    step, step.desired.problem(f"waiting for {missing}, which it mounts", transient=True)
-                )
+            if missing := next((ref for ref in step.desired.needs if _is_missing(notes.get(ref))), None):
+                problem = step.desired.problem(f"waiting for {missing}, which it mounts", transient=True)
+                self._fail(step, problem)
             elif step.ref.group_kind in kinds.ADMISSION and not step.live and self.result.problems:
                 notes[step.ref] = Note("OutOfSync", "waiting for the other objects, which it could block")
             else:
@@ -260,7 +239,7 @@ class Applier:
             self.result.notes[step.ref] = write.note
             if write.verb and live.resource_version != (write.live and write.live.resource_version):
                 verb = "repaired" if write.drift else write.verb
-                self._on_change(Change(verb, step.ref, str(write.drift or "")))
+                self.on_change(Change(verb, step.ref, str(write.drift or "")))
 
         try:
             self._with_retries(step, attempt)
@@ -269,18 +248,16 @@ class Applier:
             self._cluster.interrupt.raise_if_superseded()
 
     def _with_retries(self, step: Step, attempt: Callable[[bool], Result]) -> Result:
-        """Tries again after a lost race, and while the server catches up with our earlier writes."""
+        """Runs `attempt`. It retries after a conflict, and while the server catches up with our writes."""
         for tries, _ in enumerate(self._cluster.interrupt.attempts(_SECONDS_TO_SETTLE)):
             try:
                 return attempt(tries > 0)
             except ApiError as error:
                 last = error
-                raced = error.status == 409 or any(
-                    cause.get("field") == "metadata.uid" for cause in error.causes
-                )
+                raced = error.status == 409 or any(it.get("field") == "metadata.uid" for it in error.causes)
                 unsettled = time.monotonic() < self._settled_at and (
                     step.ref.group_kind in self._redefined
-                    or (self._record.inventory.declares(step.ref) and may_be_fixed_by(error, self.changing))
+                    or (self.record.inventory.declares(step.ref) and may_be_fixed_by(error, self.changing))
                 )
                 if not (raced or unsettled):
                     raise
@@ -290,7 +267,7 @@ class Applier:
         if isinstance(failure, Unreachable):
             raise failure
         if isinstance(failure, ApiError):
-            return explain(failure, step.desired, self._cluster, self._leaving)
+            return explain(failure, step.desired, self._cluster, self.leaving)
         return failure.problems[0]
 
     def _fail(self, step: Step, problem: Problem, *, refuses: bool = False) -> None:
@@ -306,8 +283,8 @@ def _verdicts(steps: Sequence[Step]) -> dict[Ref, Note]:
     return {step.ref: step.verdict for step in steps if isinstance(step.verdict, Note)}
 
 
-def _is_missing(note: Note) -> bool:
-    return note.sync == "Failed" or (note.sync == "OutOfSync" and note.recheck)
+def _is_missing(note: Note | None) -> bool:
+    return note is not None and (note.sync == "Failed" or (note.sync == "OutOfSync" and note.recheck))
 
 
 def _stage(step: Step) -> int:

@@ -1,4 +1,4 @@
-"""Creates again what a hook made, where an ordinary workload cannot start without it."""
+"""Recreates a missing hook, such as a Secret, if an ordinary workload cannot start without it."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.objects import Ref
 from gitsync.model.pod_templates import pod_specs, required_objects
 from gitsync.model.problems import Failure
-from gitsync.model.record import Entry
+from gitsync.model.record import provenance_of
 from gitsync.model.report import Change, Note, OnChange
 from gitsync.store.record import Record
 
@@ -50,7 +50,7 @@ def repair_hooks(
 
 
 def _needed_hooks(desired: DesiredSet, among: Collection[Ref]) -> list[Desired]:
-    """The hooks that stay once they have run, and that a Pod of the app names."""
+    """Returns the hooks that stay once they have run, and that a Pod of the app names."""
     hooks = [
         item
         for ref in among
@@ -71,15 +71,15 @@ def _needed_hooks(desired: DesiredSet, among: Collection[Ref]) -> list[Desired]:
 
 
 def _with_required(desired: DesiredSet, refs: Collection[Ref]) -> set[Ref]:
-    """Adds what their Pods need, since no watch shows the loss of a hook that gitsync never ran."""
+    """Adds the objects that their Pods need. No watch reports the loss of a hook that gitsync never ran."""
     specs = ((ref, spec) for ref in refs if ref in desired for _, spec in pod_specs(desired[ref].body))
     return {*refs, *(needed for ref, spec in specs for needed in required_objects(spec, ref.namespace))}
 
 
 def _create(record: Record, cluster: Cluster, hook: Desired, on_change: OnChange) -> None:
-    ref = hook.ref
+    ref, entry = hook.ref, record.inventory.entries.get(hook.ref)
     # With no entry, the hook ran before the app was adopted.
-    provenance = record.inventory.entries.get(ref, Entry(provenance="adopted")).provenance
+    provenance = provenance_of(entry, is_foreign=entry is None, may_exist=False)
     record.update({ref: hook_entry(hook, "", provenance)})
     try:
         live = cluster.apply(ref, dry_run(cluster, ref, hook.body, None).body, metadata_only=True)

@@ -1,10 +1,10 @@
-"""Runs one release's hooks, one after another. Whatever has ended is in the record, so none runs twice."""
+"""Runs one release's hooks, one after another. The record lists those that ended, so none runs twice."""
 
 from __future__ import annotations
 
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 from gitsync.apply.ssa.dry_run import create, dry_run
@@ -23,7 +23,7 @@ from gitsync.model.health import Verdict
 from gitsync.model.hooks import HOOK_RUN, Phase
 from gitsync.model.objects import GroupKind, Json, Ref, dig, has_ended, with_value, without
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.record import Entry, HookRun, Provenance
+from gitsync.model.record import Entry, HookRun, Provenance, provenance_of
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Change, OnChange
 from gitsync.runtime.cancellation import Waiting
@@ -32,48 +32,36 @@ from gitsync.store.record import Record
 Judge = Callable[[Json], Verdict]
 PHASES: tuple[Phase, ...] = ("pre", "sync", "post", "fail")
 
-_RUNS_TO_AN_END = (kinds.JOB, kinds.POD)
+_RUNS_TO_COMPLETION = (kinds.JOB, kinds.POD)
 _TTL = ("spec", "ttlSecondsAfterFinished")
 
 
+@dataclass(eq=False)
 class Hooks:
     """Runs the hooks during one pass. It raises Waiting for a hook that has not ended yet."""
 
-    def __init__(
-        self,
-        record: Record,
-        target: Target,
-        run: HookRun,
-        hooks: Sequence[Desired],
-        *,
-        hands_over: Callable[[str, Ref], bool],
-        judge: Judge,
-        timeout: float,
-        on_change: OnChange,
-    ) -> None:
-        self.run = run
-        self._record = record
-        self._cluster = target.cluster
-        self._hooks = sorted(
-            hooks, key=lambda h: (h.policy.wave, kinds.stage_of(h.ref.group_kind), h.ref.name)
+    record: Record
+    target: Target
+    run: HookRun
+    hooks: Sequence[Desired]
+    hands_over: Callable[[str, Ref], bool]
+    judge: Judge
+    timeout: float
+    on_change: OnChange
+
+    def __post_init__(self) -> None:
+        self.hooks = sorted(
+            self.hooks, key=lambda h: (h.policy.wave, kinds.stage_of(h.ref.group_kind), h.ref.name)
         )
-        self._owner = target.owner
-        self._deleter = Deleter(target)
-        self._hands_over = hands_over
-        self._judge = judge
-        self._timeout = timeout
-        self._on_change = on_change
+        self._cluster = self.target.cluster
+        self._deleter = Deleter(self.target)
 
     def due(self, phase: Phase, wave: int | None = None) -> list[Desired]:
         if _step_name(phase, wave) in self.run.done:
             return []
         cases = {self.run.install, self.run.install or (phase == "post" and self.run.owes_install)}
-        in_phase = (
-            h
-            for h in self._hooks
-            if h.policy.hook and any(h.policy.hook.runs_in(phase, install=case) for case in cases)
-        )
-        return [hook for hook in in_phase if wave in (None, hook.policy.wave)]
+        in_wave = ((hook, hook.policy.hook) for hook in self.hooks if wave in (None, hook.policy.wave))
+        return [hook for hook, spec in in_wave if spec and any(spec.runs_in(phase, install=c) for c in cases)]
 
     def check(self, changing: set[GroupKind]) -> list[Problem]:
         if self._has_begun():
@@ -94,7 +82,7 @@ class Hooks:
     def begin(self) -> None:
         if not self._has_begun():
             self._end_superseded()
-        self._record.update(run=self.run)
+        self.record.update(run=self.run)
 
     def perform(self, phase: Phase, wave: int | None = None) -> None:
         hooks = self.due(phase, wave)
@@ -107,26 +95,26 @@ class Hooks:
             verdict = self._await(hook, phase, self._start(hook, phase))
             if verdict.health == "Degraded" and phase != "fail":
                 self._save(failed=f"the {phase} hook {hook.ref} failed: {REDACTOR.text(verdict.reason)}")
-                self._tidy([hook], "failed")
-                self._tidy(hooks[:index], "succeeded")
+                self._clean_up([hook], "failed")
+                self._clean_up(hooks[:index], "succeeded")
                 self._raise_if_failed()
-            if hook.ref.group_kind in _RUNS_TO_AN_END:
+            if hook.ref.group_kind in _RUNS_TO_COMPLETION:
                 self._save(done=(*self.run.done, name))
         if hooks:
-            self._tidy(hooks, "succeeded")
+            self._clean_up(hooks, "succeeded")
             self._save(done=(*self.run.done, _step_name(phase, wave)))
 
     def _has_begun(self) -> bool:
-        recorded = self._record.inventory.run
+        recorded = self.record.inventory.run
         return recorded is not None and recorded.id == self.run.id
 
     def _end_superseded(self) -> None:
         """Deletes the unfinished hooks of an earlier release, so that two migrations never run together."""
-        for ref, entry in self._record.inventory.entries.items():
-            if not (entry.hook and ref.group_kind in _RUNS_TO_AN_END):
+        for ref, entry in self.record.inventory.entries.items():
+            if not (entry.hook and ref.group_kind in _RUNS_TO_COMPLETION):
                 continue
             live = self._cluster.get(ref)
-            if live and (has_ended(live) or dig(live, "metadata", "annotations", OWNER) != self._owner):
+            if live and (has_ended(live) or dig(live, "metadata", "annotations", OWNER) != self.target.owner):
                 continue
             if live:
                 self._delete_last_run(ref, live)
@@ -158,63 +146,59 @@ class Hooks:
 
     def _save(self, **fields: object) -> None:
         run = self.run._replace(**fields)  # type: ignore[arg-type]
-        self._record.update(run=run)
+        self.record.update(run=run)
         self.run = run
 
     def _raise_if_failed(self) -> None:
         if failure := self.run.failed:
-            fix = f"commit a fix, or run the release again with `gitsync resume {self._record.app}`"
-            hook = next((hook for hook in self._hooks if f" {hook.ref} failed" in failure), None)
-            problem = (
-                hook.problem(failure.replace(f" {hook.ref}", "", 1), fix=fix)
-                if hook
-                else Problem(failure, fix)
-            )
-            raise Failure(problem)
+            fix = f"commit a fix, or run the release again with `gitsync resume {self.record.app}`"
+            hook = next((hook for hook in self.hooks if f" {hook.ref} failed" in failure), None)
+            if hook:
+                raise Failure(hook.problem(failure.replace(f" {hook.ref}", "", 1), fix=fix))
+            raise Failure(Problem(failure, fix))
 
     def _start(self, hook: Desired, phase: Phase) -> Json:
         ref, mark = hook.ref, f"{self.run.id}-{phase}"
         live = self._cluster.get(ref, version_of(hook.body))
         if live and dig(live, "metadata", "annotations", HOOK_RUN) == mark:
             return live
-        entry = self._record.inventory.entries.get(ref, Entry())
-        old_uid = live["metadata"]["uid"] if live else entry.uid
-        must_go = live is not None and self._must_go_first(hook, live)
-        if live and not must_go and self._cluster.live(ref, live).policy.paused:
+        entry = self.record.inventory.entries.get(ref)
+        old_uid = live["metadata"]["uid"] if live else entry.uid if entry else ""
+        must_delete = live is not None and self._must_delete_first(hook, live)
+        if live and not must_delete and self._cluster.live(ref, live).policy.paused:
             return live
-        provenance = entry.provenance if ref in self._record.inventory.entries else "" if live else "created"
-        if live and dig(live, "metadata", "annotations", OWNER) != self._owner:
-            provenance = "adopted"
-        if ref.group_kind in _RUNS_TO_AN_END:  # it is always made anew
+        is_foreign = bool(live) and dig(live, "metadata", "annotations", OWNER) != self.target.owner
+        provenance = provenance_of(entry, is_foreign=is_foreign, may_exist=bool(live))
+        if ref.group_kind in _RUNS_TO_COMPLETION:  # a Job or Pod is always created again
             provenance = "created"
-        self._record.update({ref: hook_entry(hook, old_uid, provenance)})
-        if live and must_go:
+        self.record.update({ref: hook_entry(hook, old_uid, provenance)})
+        if live and must_delete:
             self._delete_last_run(ref, live)
-        if must_go or (live is None and old_uid):
+        if must_delete or (live is None and old_uid):
             self._wait_until_gone(ref, old_uid)
         # With its TTL, a Job could be gone before we had seen how it ended.
         body = with_value(without(hook.body, *_TTL), ("metadata", "annotations", HOOK_RUN), mark)
         try:
             live = create(self._cluster, ref, dry_run(self._cluster, ref, body, None).body)
         except ApiError as error:
-            problem = explain(error, hook, self._cluster, ())
-            raise Failure(
-                replace(problem, transient=is_inconclusive(error, kinds.ROLES) or error.transient)
-            ) from None
-        self._record.update({ref: hook_entry(hook, live["metadata"]["uid"], provenance)})
-        self._on_change(Change("started", ref, f"{phase} hook"))
+            transient = is_inconclusive(error, kinds.ROLES) or error.transient
+            raise Failure(replace(explain(error, hook, self._cluster, ()), transient=transient)) from None
+        self.record.update({ref: hook_entry(hook, live["metadata"]["uid"], provenance)})
+        self.on_change(Change("started", ref, f"{phase} hook"))
         return live
 
-    def _must_go_first(self, hook: Desired, live: Json) -> bool:
+    def _must_delete_first(self, hook: Desired, live: Json) -> bool:
         owner = dig(live, "metadata", "annotations", OWNER)
-        if owner not in (None, self._owner) and not self._hands_over(owner, hook.ref):
+        if owner not in (None, self.target.owner) and not self.hands_over(owner, hook.ref):
             fix = "rename the hook in one of the two apps"
-            raise Failure(hook.problem(f"the apps {self._owner} and {owner} both have this hook", fix=fix))
-        if hook.ref.group_kind in _RUNS_TO_AN_END or live["metadata"].get("deletionTimestamp"):
+            raise Failure(
+                hook.problem(f"the apps {self.target.owner} and {owner} both have this hook", fix=fix)
+            )
+        if hook.ref.group_kind in _RUNS_TO_COMPLETION or live["metadata"].get("deletionTimestamp"):
             return True
         if owner is None or not self._asks_for_deletion(hook, live, "before"):
             return False
-        # Updated in place, a custom resource would pass its last result off as this release's.
+        # Updated in place, a custom resource would still show the result of the previous release.
         return kinds.is_custom(hook.ref.group_kind) or not self._why_stays(hook.ref, live)
 
     def _asks_for_deletion(self, hook: Desired, body: Json, when: str) -> bool:
@@ -223,7 +207,7 @@ class Hooks:
         return "no" not in (hook.policy.prune, self._cluster.live(hook.ref, body).policy.prune)
 
     def _why_stays(self, ref: Ref, body: Json) -> str | None:
-        is_run = ref.group_kind in _RUNS_TO_AN_END or has_ended(body)
+        is_run = ref.group_kind in _RUNS_TO_COMPLETION or has_ended(body)
         return self._deleter.why_hook_stays(ref, self._cluster.live(ref, body), is_run=is_run)
 
     def _await(self, hook: Desired, phase: Phase, live: Json) -> Verdict:
@@ -237,23 +221,23 @@ class Hooks:
 
     def _verdict(self, hook: Desired, live: Json) -> Verdict:
         kind = hook.ref.group_kind
-        if kind not in _RUNS_TO_AN_END and not kinds.is_custom(kind):
+        if kind not in _RUNS_TO_COMPLETION and not kinds.is_custom(kind):
             return Verdict("Healthy")
-        verdict = self._judge(live)
+        verdict = self.judge(live)
         # A Pod that runs, or a Job that is suspended, is healthy but has not ended.
-        if verdict.health in ("Healthy", "Degraded") and (has_ended(live) or kind not in _RUNS_TO_AN_END):
+        if verdict.health in ("Healthy", "Degraded") and (has_ended(live) or kind not in _RUNS_TO_COMPLETION):
             return verdict
         started = datetime.fromisoformat(live["metadata"]["creationTimestamp"]).timestamp()
-        if time.time() - started > self._timeout + 1:  # the server rounds that time down
-            return Verdict(
-                "Degraded", f"it did not end within {format_duration(self._timeout)}: {verdict.reason}"
-            )
+        if time.time() - started > self.timeout + 1:  # the server rounds that time down
+            reason = f"it did not end within {format_duration(self.timeout)}: {verdict.reason}"
+            return Verdict("Degraded", reason)
         return Verdict("Progressing")
 
-    def _tidy(self, hooks: Sequence[Desired], ending: str) -> None:
+    def _clean_up(self, hooks: Sequence[Desired], ending: str) -> None:
+        """Deletes the hooks whose policy asks for it after this ending, and gives the others their TTL."""
         for hook in reversed(hooks):
             ref, ttl = hook.ref, dig(hook.body, *_TTL)
-            uid = self._record.inventory.entries.get(ref, Entry()).uid
+            uid = self.record.inventory.entries.get(ref, Entry()).uid
             if ttl is None and not (hook.policy.hook and ending in hook.policy.hook.delete_when):
                 continue
             try:

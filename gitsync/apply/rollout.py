@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 from gitsync.apply import prerequisites
@@ -21,38 +22,26 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.runtime.cancellation import Waiting
 
 
+@dataclass(eq=False)
 class HealthWait:
-    """Holds a release until objects are healthy. It asks the server, since a watch may lag."""
+    """Makes a release wait until objects are healthy. It asks the server, since a watch may lag."""
 
-    def __init__(
-        self,
-        cluster: Cluster,
-        judge: Judge,
-        timeout: float,
-        since: dict[Ref, float],
-        how_job_ended: Callable[[Ref], str | None],
-    ) -> None:
-        """`since` outlasts the pass, and holds when the wait for each object began."""
-        self._cluster = cluster
-        self._judge = judge
-        self._timeout = timeout
-        self._since = since
-        self._how_job_ended = how_job_ended
-        self._passed: set[Ref] = set()
+    cluster: Cluster
+    judge: Judge
+    timeout: float
+    since: dict[Ref, float]  # when the wait for each object began; it is kept between passes
+    why_job_failed: Callable[[Ref], str | None]
+    _passed: set[Ref] = field(default_factory=set)
 
     def require(self, steps: Iterable[Step], who_waits: str) -> None:
         counted = (step.desired for step in steps if step.counts_for_health and step.ref not in self._passed)
         items = [item for item in counted if item.ref.group_kind not in kinds.CONFIG]
-        verdicts = self._cluster.in_parallel(self._verdict, items)
-        unwell = [
-            (item, verdict)
-            for item, verdict in zip(items, verdicts, strict=True)
-            if verdict.health != "Healthy"
-        ]
+        verdicts = zip(items, self.cluster.in_parallel(self._verdict, items), strict=True)
+        unhealthy = [(item, verdict) for item, verdict in verdicts if verdict.health != "Healthy"]
         self._passed |= {item.ref for item in items}
-        if not unwell:
+        if not unhealthy:
             return
-        item, verdict = max(unwell, key=lambda pair: pair[1].health == "Degraded")
+        item, verdict = max(unhealthy, key=lambda pair: pair[1].health == "Degraded")
         problem = None
         if verdict.health == "Degraded":
             problem = item.problem(f"it is Degraded, and {who_waits} for it: {verdict.reason}")
@@ -60,41 +49,38 @@ class HealthWait:
         raise Waiting(message, lambda: self._verdict(item).health != verdict.health, problem)
 
     def _verdict(self, item: Desired) -> Verdict:
-        live = self._cluster.get(item.ref, version_of(item.body))
-        if live is None and (failure := self._how_job_ended(item.ref)):
+        live = self.cluster.get(item.ref, version_of(item.body))
+        if live is None and (failure := self.why_job_failed(item.ref)):
             verdict = Verdict("Degraded", failure)
         elif live is None:
             finished = cleans_up_after_itself(item)
             verdict = Verdict("Healthy") if finished else Verdict("Progressing", "it does not exist")
         else:
-            verdict = self._judge(live)
+            verdict = self.judge(live)
         if verdict.health == "Healthy":
-            self._since.pop(item.ref, None)
+            self.since.pop(item.ref, None)
         if verdict.health in ("Healthy", "Degraded"):
             return verdict
-        if time.monotonic() - self._since.setdefault(item.ref, time.monotonic()) > self._timeout:
+        if time.monotonic() - self.since.setdefault(item.ref, time.monotonic()) > self.timeout:
             return Verdict(
-                "Degraded", f"not healthy within {format_duration(self._timeout)}: {verdict.reason}"
+                "Degraded", f"not healthy within {format_duration(self.timeout)}: {verdict.reason}"
             )
         return verdict
 
 
+@dataclass(frozen=True)
 class Rollout:
-    """Serves one pass. Each pass starts again, and learns what is done from the record and the cluster."""
+    """Runs a release for one pass. Each pass learns what is already done from the record and the cluster."""
 
-    def __init__(
-        self, applier: Applier, steps: Sequence[Step], wait: HealthWait | None, hooks: Hooks | None
-    ) -> None:
-        """With no `wait`, as in a rollback, waves keep their order but do not wait for health."""
-        self._applier = applier
-        self._steps = steps
-        self._wait = wait
-        self._hooks = hooks
+    applier: Applier
+    steps: Sequence[Step]
+    wait: HealthWait | None  # with None, as in a rollback, waves keep their order but do not wait for health
+    hooks: Hooks | None
 
     def prepare(self, conflicts: Mapping[Ref, Problem]) -> bool:
         """Checks every object and runs the pre hooks. Returns whether the waves may be applied."""
-        applier, hooks = self._applier, self._hooks
-        if not applier.check(self._steps, conflicts):
+        applier, hooks = self.applier, self.hooks
+        if not applier.check(self.steps, conflicts):
             return False
         if hooks is None:
             return True
@@ -102,7 +88,7 @@ class Rollout:
             raise Failure(*problems)
         hooks.begin()
         if due := hooks.due("pre") + hooks.due("fail"):
-            applier.write(prerequisites.for_hooks(due, self._steps))
+            applier.write(prerequisites.for_hooks(due, self.steps))
             if applier.a_change_failed:
                 return False
             hooks.perform("pre")
@@ -110,15 +96,15 @@ class Rollout:
 
     def apply(self, **head: Any) -> None:
         """Applies wave after wave. `head` is recorded ahead of the first write."""
-        applier, hooks = self._applier, self._hooks
+        applier, hooks = self.applier, self.hooks
         due_hooks = {hook.ref for hook in hooks.due("sync")} if hooks else set()
         earlier: list[Step] = []
-        for wave, steps in prerequisites.by_wave(self._steps, due_hooks).items():
+        for wave, steps in prerequisites.by_wave(self.steps, due_hooks).items():
             changes = any(step.verdict == "write" for step in steps) or (hooks and hooks.due("sync", wave))
             if changes and earlier and applier.a_change_failed:
                 return
-            if changes and self._wait:
-                self._wait.require(earlier, f"wave {wave} waits")
+            if changes and self.wait:
+                self.wait.require(earlier, f"wave {wave} waits")
             applier.write(steps, **head)
             if hooks and not applier.a_change_failed:
                 hooks.perform("sync", wave)
@@ -126,12 +112,9 @@ class Rollout:
 
     def finish(self) -> None:
         """Runs the post hooks, after the prune."""
-        if self._hooks and (due := self._hooks.due("post")):
-            started = any(name.startswith("post ") for name in self._hooks.run.done)
-            if (
-                self._wait
-                and not started
-                and any(hook.policy.hook and hook.policy.hook.after_health for hook in due)
-            ):
-                self._wait.require(self._steps, "the post hooks wait")
-            self._hooks.perform("post")
+        if self.hooks and (due := self.hooks.due("post")):
+            started = any(name.startswith("post ") for name in self.hooks.run.done)
+            needs_health = any(hook.policy.hook and hook.policy.hook.after_health for hook in due)
+            if self.wait and needs_health and not started:
+                self.wait.require(self.steps, "the post hooks wait")
+            self.hooks.perform("post")

@@ -14,7 +14,7 @@ from gitsync.model.desired import Desired
 from gitsync.model.live import Live, Observed
 from gitsync.model.objects import Ref, dig
 from gitsync.model.problems import Problem
-from gitsync.model.record import ConfigPin, Entry, Inventory, Provenance
+from gitsync.model.record import ConfigPin, Entry, Inventory, provenance_of
 from gitsync.model.report import SYNCED, Note
 
 # "confirm" means that Git is as it was but the object may not be: it is written only if the server differs.
@@ -40,7 +40,7 @@ class Step:
 
     @property
     def changed_in_git(self) -> bool:
-        """Also where it changed while the object was paused, which leaves a digest and no fingerprint."""
+        """Whether Git changed it since the last write. A change during a pause leaves no fingerprint."""
         return self.entry is None or self.entry.digest != self.desired.digest or not self.entry.fingerprint
 
     @property
@@ -49,25 +49,26 @@ class Step:
         return not (skipped or self.desired.is_hook or self.desired.policy.mode == "ignore")
 
     def note_while_held(self) -> Note:
-        return (
-            self.verdict if isinstance(self.verdict, Note) else PENDING if self.verdict == "write" else SYNCED
-        )
+        if isinstance(self.verdict, Note):
+            return self.verdict
+        return PENDING if self.verdict == "write" else SYNCED
 
     def pin_ahead(self) -> ConfigPin | None:
-        """A pin says what the Pods run with, so the record keeps it until the workload has been written."""
+        """Returns the pin to record before the write. The old one stays, since the Pods still use it."""
         old, new = self.entry and self.entry.pin, self.desired.pin
         if old and self.ref.group_kind == kinds.JOB and self.verdict != FINISHED:
             return old
         return outdated(old) if old and not new and self.changed_in_git else new
 
     def entry_ahead(self) -> Entry | None:
-        """What the record must say before anything is written, so that a crash loses nothing."""
-        desired, old = self.desired, self.entry or Entry()
+        """Returns the entry to record before the write, so that a crash loses nothing."""
+        desired, live, old = self.desired, self.live, self.entry or Entry()
         if desired.policy.mode == "ignore":
             return None
-        # With a UID it would read as ours and then taken from us, which is never taken back.
         owner = dig(desired.body, "metadata", "annotations", OWNER)
-        is_handed_over = old.left_at and self.live and self.live.owner not in ("", owner)
+        # It loses its UID, or it would look as if another app took it from us, and never be taken back.
+        is_handed_over = old.left_at and live and live.owner not in ("", owner)
+        is_ours = live is None or live.owner == owner or (self.entry and old.uid == live.uid)
         entry = Entry(
             "" if is_handed_over else old.uid,
             old.digest,
@@ -79,23 +80,14 @@ class Step:
             file=desired.origin.file,
             line=desired.origin.line,
             hashed_name=desired.hashed_name,
-            provenance=self._provenance(),
+            provenance=provenance_of(
+                self.entry, is_foreign=not is_ours, may_exist=bool(live or self.unknown)
+            ),
         )
         if not self.changed_in_git:
             return entry
         settled = isinstance(self.verdict, Note) and self.verdict.sync in ("Synced", "Paused")
         return replace(entry, digest=desired.digest if settled else "", fingerprint="")
-
-    def _provenance(self) -> Provenance:
-        live, entry = self.live, self.entry
-        is_marked = live is not None and live.owner == dig(
-            self.desired.body, "metadata", "annotations", OWNER
-        )
-        if live and not is_marked and not (entry and entry.uid == live.uid):
-            return "adopted"
-        if entry:
-            return entry.provenance
-        return "" if live or self.unknown else "created"
 
     def entry_after(self, written: Live) -> Entry:
         entry, desired = self.entry_ahead() or Entry(), self.desired
@@ -105,9 +97,9 @@ class Step:
 
 
 def pins_ahead(steps: Iterable[Step]) -> dict[Ref, Entry | None]:
-    """What the record must say of running workloads, whatever their wave, before any config is written.
+    """Returns the pins of running workloads in every wave, to record before any ConfigMap or Secret changes.
 
-    Afterwards the live config matches Git, and no longer shows whether their Pods started with it.
+    Afterwards those match Git, and no longer show whether the Pods started with their content.
     """
     return {
         step.ref: replace(step.entry, pin=step.pin_ahead()) if step.entry else step.entry_ahead()
@@ -164,7 +156,7 @@ _RULES: tuple[Callable[[Step], Action | Note | None], ...] = (
 
 
 def matches_git(live: Live | None, entry: Entry | None, seen: Live | None) -> bool:
-    """`seen` is the object as the server last showed it to match, which may be later than our last write."""
+    """Whether the object is unchanged since our last write, or since it was `seen` to match Git."""
     return live is not None and live.fingerprint in (entry and entry.fingerprint, seen and seen.fingerprint)
 
 
@@ -182,8 +174,7 @@ def plan_steps(
         step = Step(item, observed.live.get(ref), inventory.entries.get(ref), observed.unknown.get(ref))
         verdict = next((verdict for rule in _RULES if (verdict := rule(step)) is not None), None)
         if verdict is None:
-            verdict = (
-                SYNCED if not thorough and matches_git(step.live, step.entry, seen.get(ref)) else "confirm"
-            )
+            is_synced = not thorough and matches_git(step.live, step.entry, seen.get(ref))
+            verdict = SYNCED if is_synced else "confirm"
         steps.append(replace(step, verdict=verdict))
     return steps

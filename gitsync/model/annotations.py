@@ -1,4 +1,4 @@
-"""The marks that gitsync sets on objects, and the annotations that users set, in every dialect."""
+"""The labels and annotations that gitsync sets, and those that it reads, including other tools'."""
 
 from __future__ import annotations
 
@@ -8,17 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from gitsync.model.hooks import (
-    HOOK,
-    HOOK_DELETE,
-    HOOK_KEYS,
-    HOOK_RUN,
-    WAVE,
-    Hook,
-    hook_mistakes,
-    hook_of,
-    wave_of,
-)
+from gitsync.model import hooks
 from gitsync.model.objects import Json
 
 PREFIX = "gitsync.io/"
@@ -56,7 +46,7 @@ class Policy:
     skip_health: bool = False
     paused: bool = False
     wave: int = 0
-    hook: Hook | None = None
+    hook: hooks.Hook | None = None
 
 
 # Key, values in lower case, and their meaning. A later row wins, so the more cautious meaning stands last.
@@ -95,13 +85,9 @@ _VALUES_IN_GIT: dict[str, tuple[str, ...] | None] = {
     f"{PREFIX}health": ("skip",),
     f"{PREFIX}substitute": ("true", "false"),
     REPLACE: ("true", "false"),
-    **dict.fromkeys((IGNORE_FIELDS, HOOK, HOOK_DELETE, WAVE)),
+    **dict.fromkeys((IGNORE_FIELDS, hooks.HOOK, hooks.HOOK_DELETE, hooks.WAVE)),
     # A manifest exported from the cluster has these; they are overwritten.
-    OWNER: None,
-    ORIGIN: None,
-    COPY_OF: None,
-    HOOK_RUN: None,
-    SHARED_FIELDS: None,
+    **dict.fromkeys((OWNER, ORIGIN, COPY_OF, hooks.HOOK_RUN, SHARED_FIELDS)),
 }
 
 
@@ -109,9 +95,9 @@ def policy_of(metadata: Json) -> Policy:
     # Flux reads its switches from labels too.
     labels = {key: value for key, value in (metadata.get("labels") or {}).items() if key.startswith(_FLUX)}
     marks = {**labels, **(metadata.get("annotations") or {})}
-    if POLICY_KEYS.isdisjoint(marks) and HOOK_KEYS.isdisjoint(marks):
+    if POLICY_KEYS.isdisjoint(marks) and hooks.HOOK_KEYS.isdisjoint(marks):
         return _DEFAULT
-    policy = Policy(wave=wave_of(marks), hook=hook_of(marks))
+    policy = Policy(wave=hooks.wave_of(marks), hook=hooks.hook_of(marks))
     for key, values, meaning in _MEANINGS:
         if any(word.strip() in values for word in (marks.get(key) or "").lower().split(",")):
             policy = replace(policy, **meaning)
@@ -123,8 +109,8 @@ def policy_of(metadata: Json) -> Policy:
 
 
 def annotation_mistakes(metadata: Json) -> Iterator[tuple[str, str]]:
-    """The cause and fix of each of our annotations that would silently do nothing."""
-    yield from hook_mistakes(metadata.get("annotations") or {})
+    """Yields the cause and the fix for each gitsync annotation that would silently do nothing."""
+    yield from hooks.hook_mistakes(metadata.get("annotations") or {})
     for key, value in (metadata.get("annotations") or {}).items():
         if key == PAUSED:
             yield f"{key} belongs on the live object, not in Git", f"use {PREFIX}mode: ignore"

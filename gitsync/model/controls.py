@@ -11,18 +11,20 @@ class _Stored(BaseModel):
 
 
 class Rollback(_Stored):
+    """Keeps an app at the commit `to`, in place of Git's head."""
+
     to: str
     reason: str
-    # The pin lasts while Git's output is that of one of these commits.
-    away_from: str | None = None  # Git's head, which the first sync to see the pin fills in
+    # The rollback lasts while Git renders the same output as one of these commits.
+    away_from: str | None = None  # Git's head, filled in by the first sync that sees the rollback
     undone: tuple[str, ...] = ()
-    outputs: dict[str, str] = Field(default_factory=dict)  # theirs; empty for one that does not render
+    outputs: dict[str, str] = Field(default_factory=dict)  # by commit; empty if it does not render
     id: str = ""
     actor: str | None = None
-    output: str = ""  # that of `to` when it was released, if it ever was
+    output: str = ""  # the output of `to` when it was released, if it ever was
     checked: bool = False  # a sync has tried to render `to`
-    ended_suspension: str | None = None  # its reason, until `to` is checked
-    refused: str | None = None  # why it does not render
+    ended_suspension: str | None = None  # the reason of the suspension that it ended, until `to` is checked
+    refused: str | None = None  # why `to` does not render
 
 
 class Controls(_Stored):
@@ -31,4 +33,4 @@ class Controls(_Stored):
     suspended: bool = False
     suspended_because: str | None = None
     rollback: Rollback | None = None
-    resumes: int = 0  # each one gives a release whose hook failed another run
+    resumes: int = 0  # each resume runs a release again if its hook failed

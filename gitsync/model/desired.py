@@ -23,9 +23,9 @@ class Desired:
     random_fields: tuple[FieldPath, ...] = ()
     # On a workload
     needs: frozenset[Ref] = frozenset()
-    copies: tuple[tuple[Ref, str], ...] = ()  # declared config, and the name of the copy mounted in its place
+    copies: tuple[tuple[Ref, str], ...] = ()  # each ConfigMap or Secret, and the name of its hashed copy
     pin: ConfigPin | None = None
-    # On config
+    # On a ConfigMap or Secret
     copy_of: str = ""
     collected: bool = False
     foreign_keys: bool = False

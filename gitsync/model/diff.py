@@ -6,7 +6,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from gitsync.model.status import ApiModel, ErrorStatus
+from gitsync.model.status import ApiModel, ErrorStatus, ObjectRow
 
 Action = Literal["create", "change", "adopt", "replace", "prune", "held", "keep", "hook"]
 
@@ -17,13 +17,8 @@ class FieldDiff(ApiModel):
     after: str | None  # none for a field that is removed
 
 
-class ObjectDiff(ApiModel):
-    group: str
-    kind: str
-    namespace: str
-    name: str  # hashed config goes by its own name
-    file: str | None = None
-    line: int | None = None
+class ObjectDiff(ObjectRow):
+    # A hashed copy appears under the name of its ConfigMap or Secret.
     action: Action
     restarts: bool = False
     reason: str | None = None
@@ -54,5 +49,5 @@ class Diff(ApiModel):
 
     @property
     def has_changes(self) -> bool:
-        """What is merely kept is no change, and nor is an adoption that alters no field."""
+        """Whether a sync would change anything. Keeping an object, or only adopting it, is no change."""
         return self.gone or not self.counts.keys() <= {"keep", "adopt"}

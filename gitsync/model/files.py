@@ -23,7 +23,7 @@ class Tree(Protocol):
         """Every file by its path, in no particular order. It never changes, and lists no folders."""
 
     def read(self, files: Sequence[File]) -> Iterator[bytes]:
-        """The content of each, in order; for a symlink, its target. Raises Failure."""
+        """Yields the content of each file, in order, or a symlink's target. Raises Failure."""
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from datetime import datetime
 from typing import Literal, NamedTuple
 
 from gitsync.model.digests import digest
-from gitsync.model.objects import Json, Ref
+from gitsync.model.objects import HelmMode, Json, Ref
 from gitsync.model.status import ApiModel, AppSync
 
 
@@ -20,8 +20,8 @@ class Definition(NamedTuple):
 
 class HistoryEntry(ApiModel):
     id: str = ""  # two releases can share a commit, as after a change of values
-    commit: str  # the first of those with this output
-    latest_commit: str | None = None  # the last of them, noted once another release follows
+    commit: str  # the first commit with this output
+    latest_commit: str | None = None  # the last such commit, stored once another release follows
     output: str = ""  # empty where the commit did not render
     author: str = ""
     subject: str = ""
@@ -35,7 +35,7 @@ class HistoryEntry(ApiModel):
     change_count: int = 0  # `changes` holds only the first few
     actor: str | None = None  # who approved it, or rolled back to it
     definition: str | None = None  # the digest of the app's settings
-    helm_mode: Literal["install", "upgrade"] | None = None  # how its chart was rendered
+    helm_mode: HelmMode | None = None  # how its chart was rendered
 
     def with_id(self) -> HistoryEntry:
         """Sets the ID. It follows from fields of format 1, so it stays the same across a downgrade."""
@@ -43,7 +43,7 @@ class HistoryEntry(ApiModel):
 
     @property
     def commits(self) -> tuple[str, ...]:
-        """Newest first. The newest is the likeliest to render with today's keys, so a rollback takes it."""
+        """The first and last commit, newest first. A rollback takes the newest, which has the newest keys."""
         return (self.latest_commit, self.commit) if self.latest_commit else (self.commit,)
 
 
@@ -65,7 +65,7 @@ class HistoryReply(History):
 class RolloutAnalysis(ApiModel):
     """The last release that began to change the app, with what is needed to judge it after a restart."""
 
-    started_at: datetime  # that of its entry
+    started_at: datetime  # the same as in its history entry
     applied_at: datetime | None = None
     failing_since: datetime | None = None
     hook_failed: bool = False
@@ -74,7 +74,7 @@ class RolloutAnalysis(ApiModel):
 
 
 def last_healthy(entries: Sequence[HistoryEntry]) -> HistoryEntry | None:
-    """The newest release before the first of these that became healthy, and was not rolled back."""
+    """Returns the newest earlier release that became healthy and was not rolled back."""
     ruled_out: set[str] = set()
     for index, entry in enumerate(entries):
         names = {*entry.commits, entry.output} - {""}

@@ -46,7 +46,7 @@ class Live:
         )
 
     def is_older_than(self, other: Live) -> bool:
-        """False where the versions are not numbers, as an aggregated API's may not be."""
+        """Compares resource versions. False if they are not numbers, as in some aggregated APIs."""
         versions = self.resource_version, other.resource_version
         return all(map(str.isdecimal, versions)) and int(versions[0]) < int(versions[1])
 
@@ -57,14 +57,14 @@ class Live:
 
 @dataclass
 class Observed:
-    """What a look at the cluster found. A ref that was looked for and is in neither map does not exist."""
+    """The objects that were looked up. If one is in neither map, it does not exist."""
 
     live: dict[Ref, Live] = field(default_factory=dict)
     unknown: dict[Ref, Problem] = field(default_factory=dict)
 
 
 def _fingerprint(metadata: Json, entries: list[Json], *, has_status: bool) -> str:
-    """Changes when anything but the status does."""
+    """Returns a digest that changes when anything but the status does."""
     if "generation" not in metadata and not has_status:
         # managedFields times have one-second steps, and nothing else moves the version of such a kind.
         return digest([metadata.get("uid"), metadata.get("resourceVersion")], length=12)

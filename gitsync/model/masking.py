@@ -25,12 +25,12 @@ class Masking:
         )
 
     def shown(self, path: KeyPath, value: Any) -> str | None:
-        """What to show in place of a value at `path`, or None if nothing encrypted went into it."""
+        """Returns what to show in place of a value at `path`, or None if it is not secret."""
         return self.fields.get((path, as_text(value))) if self.fields else None
 
 
 def child_path(path: KeyPath, parent: Mapping[str, Any], key: str) -> KeyPath:
-    """The path of `parent[key]`. For a name and value pair, such as an env entry, it includes the name."""
+    """Returns the path of `parent[key]`. For a name and value pair, as in `env`, it includes the name."""
     is_variable = "name" in parent and "value" in parent
     return (*path, str(parent["name"]), key) if is_variable else (*path, key)
 

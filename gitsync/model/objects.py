@@ -84,13 +84,13 @@ def group_kind_of(body: Json) -> GroupKind:
 
 
 def declared_ref(body: Json, default_namespace: str = "") -> Ref:
-    """The identity that a manifest declares. Whether its kind is namespaced is not checked."""
+    """Returns the identity that a manifest declares. Whether its kind is namespaced is not checked."""
     metadata = body["metadata"]
     return group_kind_of(body).ref(metadata.get("namespace") or default_namespace, metadata["name"])
 
 
 def dig(value: Any, *path: str) -> Any:
-    """The value at `path`, or None where the object has another shape."""
+    """Returns the value at `path`, or None if the object has another shape."""
     for key in path:
         if not isinstance(value, dict):
             return None
@@ -99,7 +99,7 @@ def dig(value: Any, *path: str) -> Any:
 
 
 def dicts(value: Any) -> list[Json]:
-    """The maps in a list, or none where the object has another shape."""
+    """Returns the maps in a list, or none if the object has another shape."""
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
@@ -112,14 +112,14 @@ def has_ended(run: Json) -> bool:
 
 
 def with_value(body: Json, path: tuple[str, ...], value: Any) -> Json:
-    """A copy of `body` with `value` at `path`. Everything outside the path is shared, not copied."""
+    """Copies `body`, with `value` at `path`. Everything outside the path is shared, not copied."""
     key, rest = path[0], path[1:]
     child = body.get(key)
     return {**body, key: with_value(child if isinstance(child, dict) else {}, rest, value) if rest else value}
 
 
 def without(body: Json, *path: str) -> Json:
-    """A copy of `body` without the field at `path`. Everything outside the path is shared, not copied."""
+    """Copies `body`, without the field at `path`. Everything outside the path is shared, not copied."""
     key, rest = path[0], path[1:]
     if not rest:
         return {name: value for name, value in body.items() if name != key}

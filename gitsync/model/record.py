@@ -15,7 +15,7 @@ Approval = Literal["", "held", "approved"]  # of an object's deletion
 
 
 class ConfigPin(NamedTuple):
-    """Config names that a workload keeps for as long as `basis` stays the same."""
+    """The names of ConfigMaps and Secrets that a workload keeps while `basis` stays the same."""
 
     basis: str
     names: tuple[tuple[str, str, str], ...] = ()  # kind, own name, hashed name; the rest stay plain
@@ -23,19 +23,21 @@ class ConfigPin(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One object in the inventory. The field names are stored."""
+
     uid: str = ""  # empty until a write is known to have succeeded
     digest: str = ""  # of what was applied; empty while a write is under way
     fingerprint: str = ""
     prune: PrunePolicy = "yes"  # as Git last said
-    collected: bool = False  # hashed config, which the collector deletes and prune does not
+    collected: bool = False  # a hashed copy, which the collector deletes and prune does not
     hook: bool = False
-    foreign_keys: bool = False  # config that holds keys which are not in Git
+    foreign_keys: bool = False  # a ConfigMap or Secret with keys that are not in Git
     pin: ConfigPin | None = None
     left_at: float = 0.0  # when it left the desired set; 0 while it is in it
     other_source: bool = False  # it left when the app got another repository, path or namespace
     approval: Approval = ""
     provenance: Provenance = ""
-    # For those who have only the record.
+    # For commands that read only the record.
     file: str = ""
     line: int = 0
     hashed_name: str | None = None
@@ -76,7 +78,7 @@ class CommitHold(NamedTuple):
 
 
 class HookRun(NamedTuple):
-    """How far the hooks of a release have got."""
+    """The progress of a release's hooks."""
 
     id: str
     output: str
@@ -117,6 +119,15 @@ class Inventory:
             return PruneHold(self.commit_hold.id, self.commit_hold.reason), list(self.commit_hold.changes)
         held = self.held() if self.prune_hold else []
         return (self.prune_hold, [str(ref) for ref in held]) if self.prune_hold and held else None
+
+
+def provenance_of(entry: Entry | None, *, is_foreign: bool, may_exist: bool) -> Provenance:
+    """Decides whether an object that is about to be written counts as created or as adopted."""
+    if is_foreign:
+        return "adopted"
+    if entry:
+        return entry.provenance
+    return "" if may_exist else "created"
 
 
 def job_failure(job: Ref, results: Mapping[Ref, JobResult], inventory: Inventory) -> str | None:

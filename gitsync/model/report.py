@@ -1,4 +1,4 @@
-"""What the stages have to say about objects."""
+"""What apply and prune report about objects: changes, sync states and problems."""
 
 from __future__ import annotations
 
@@ -30,9 +30,11 @@ OnChange = Callable[[Change], None]
 
 
 class Note(NamedTuple):
+    """One object's sync state, and the reason for it."""
+
     sync: ObjectSync
     message: str | None = None
-    recheck: bool = False  # it waits for something that will not trigger a sync
+    recheck: bool = False  # check it again later, since what it waits for triggers no sync
     deleting_since: str = ""
 
 

@@ -18,6 +18,7 @@ AppSync = Literal["Syncing", "Synced", "OutOfSync", "Failed", "Held", "Suspended
 
 
 class ApiModel(BaseModel):
+    # The base of every JSON type. Its fields are served and stored in camelCase.
     model_config = ConfigDict(
         frozen=True, alias_generator=to_camel, validate_by_name=True, serialize_by_alias=True
     )
@@ -56,18 +57,21 @@ class PodStatus(ApiModel):
     uses: list[str]
 
 
-class ObjectStatus(ApiModel):
+class ObjectRow(ApiModel):
     group: str
     kind: str
     namespace: str
     name: str
     file: str | None = None  # none for an object that has left Git
     line: int | None = None
+
+
+class ObjectStatus(ObjectRow):
     sync: ObjectSync
     health: Health | None = None  # none for an object that is left out of the app's health
     message: str | None = None
     running: dict[str, int] | None = None
-    uses: list[str] | None = None  # the config that its pod templates name
+    uses: list[str] | None = None  # the ConfigMaps and Secrets that its pod templates name
     pods: list[PodStatus] | None = None  # the worst few
     hashed_name: str | None = None
     not_hashed: str | None = None
@@ -85,7 +89,7 @@ class HoldStatus(ApiModel):
     id: str
     reason: str
     objects: list[str]
-    command: str  # approves this very list
+    command: str  # approves exactly this list
 
 
 class KeptStatus(ApiModel):
@@ -97,7 +101,7 @@ class KeptStatus(ApiModel):
 
 class OldCopyStatus(ApiModel):
     object: str
-    copy_of: str | None = None  # the config's own name
+    copy_of: str | None = None  # the name of the ConfigMap or Secret in Git
     kept_by: list[str]
     unused_since: datetime | None = None
     message: str
@@ -142,4 +146,4 @@ class AppStatus(AppSummary):
 
 class AppList(ApiModel):
     apps: list[AppSummary]
-    errors: list[ErrorStatus] = Field(default_factory=list)  # about the config itself
+    errors: list[ErrorStatus] = Field(default_factory=list)  # about the config file itself
