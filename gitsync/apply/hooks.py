@@ -190,10 +190,8 @@ class Hooks:
     def _must_delete_first(self, hook: Desired, live: Json) -> bool:
         owner = dig(live, "metadata", "annotations", OWNER)
         if owner not in (None, self.target.owner) and not self.hands_over(owner, hook.ref):
-            fix = "rename the hook in one of the two apps"
-            raise Failure(
-                hook.problem(f"the apps {self.target.owner} and {owner} both have this hook", fix=fix)
-            )
+            message = f"the apps {self.target.owner} and {owner} both have this hook"
+            raise Failure(hook.problem(message, fix="rename the hook in one of the two apps"))
         if hook.ref.group_kind in _RUNS_TO_COMPLETION or live["metadata"].get("deletionTimestamp"):
             return True
         if owner is None or not self._asks_for_deletion(hook, live, "before"):

@@ -62,9 +62,8 @@ class HealthWait:
         if verdict.health in ("Healthy", "Degraded"):
             return verdict
         if time.monotonic() - self.since.setdefault(item.ref, time.monotonic()) > self.timeout:
-            return Verdict(
-                "Degraded", f"not healthy within {format_duration(self.timeout)}: {verdict.reason}"
-            )
+            reason = f"not healthy within {format_duration(self.timeout)}: {verdict.reason}"
+            return Verdict("Degraded", reason)
         return verdict
 
 

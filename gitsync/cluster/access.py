@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 
 from gitsync.cluster.client import Cluster, ref_of
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import suppress_status
 from gitsync.cluster.target import Target
 from gitsync.model import kinds
 from gitsync.model.annotations import STATE_PREFIX
@@ -73,11 +73,8 @@ class OwnAccess:
 
     def _bindings(self, kind: GroupKind) -> list[Json]:
         for namespace in ("", self._target.state_namespace):
-            try:
+            with suppress_status(403):
                 return list(self._cluster.items(kind, namespace))
-            except ApiError as error:
-                if error.status != 403:
-                    raise
         return []
 
     def _binds_us(self, binding: Json, namespace: str) -> bool:

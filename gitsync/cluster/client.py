@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 from gitsync.cluster.connection import APPLY, JSON, MERGE_PATCH, Connection, Dropped, WriteGuard
 from gitsync.cluster.discovery import AGGREGATED, Catalog, Discovery, Resource
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.model.kinds import NAMESPACE
 from gitsync.model.live import MANAGER, Live
 from gitsync.model.objects import GroupKind, Json, Ref, dig
@@ -230,11 +230,8 @@ class Cluster:
 
     def ensure_namespace(self, name: str) -> None:
         ref = NAMESPACE.ref("", name)
-        try:
+        with suppress_status(409):
             self.create(ref, {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
-        except ApiError as error:
-            if error.status != 409:
-                raise
 
     def _on_object(self, method: str, ref: Ref, version: str | None = None, **options: Any) -> Json | None:
         """Sends a request for one object. Returns None if the object does not exist."""

@@ -94,23 +94,10 @@ class Connection:
         """Opens another connection with the same context, even if the current context has changed."""
         return Connection(self._load, self.context.name)
 
-    def send(
-        self,
-        method: str,
-        path: str,
-        *,
-        query: Mapping[str, str] | None = None,
-        body: Any = None,
-        content_type: str = JSON,
-        accept: str = JSON,
-        timeout: float = READ_TIMEOUT,
-        as_user: str | None = None,
-        guard: WriteGuard = nullcontext,
-    ) -> Json:
-        headers = self._headers(as_user, {"Accept": accept, "Content-Type": content_type})
-        payload = encode_for_apply(body) if content_type == APPLY else body
+    def send(self, method: str, path: str, **options: Any) -> Json:
+        """Sends one request, and returns the reply. The options are those of `_call`."""
         with self._network_errors():
-            content = self._call(method, path, query, headers, payload, timeout, guard).data
+            content = self._call(method, path, **options).data
         try:
             return cast(Json, json.loads(content))
         except ValueError:
@@ -119,12 +106,9 @@ class Connection:
             raise Unreachable(Problem(message, fix, transient=True)) from None
 
     @contextmanager
-    def stream(
-        self, path: str, query: Mapping[str, str], accept: str, *, timeout: float, as_user: str | None = None
-    ) -> Iterator[Stream]:
+    def stream(self, path: str, **options: Any) -> Iterator[Stream]:
         with self._network_errors():
-            headers = self._headers(as_user, {"Accept": accept})
-            response = self._call("GET", path, query, headers, None, timeout)
+            response = self._call("GET", path, **options)
             try:
                 yield Stream(response)
             finally:
@@ -146,49 +130,50 @@ class Connection:
         self,
         method: str,
         path: str,
-        query: Mapping[str, str] | None,
-        headers: urllib3.HTTPHeaderDict,
-        body: Any,
-        timeout: float,
-        guard: WriteGuard = nullcontext,
         *,
-        may_retry: bool = True,
+        query: Mapping[str, str] | None = None,
+        body: Any = None,
+        content_type: str = JSON,
+        accept: str = JSON,
+        timeout: float = READ_TIMEOUT,
+        as_user: str | None = None,
+        guard: WriteGuard = nullcontext,
     ) -> urllib3.HTTPResponse:
-        session = self._session
-        try:
-            # A short deadline, such as that of a Lease, also bounds the wait for a plugin.
-            credential = session.credentials.get(timeout if timeout < READ_TIMEOUT else None)
-        except Unauthorized:
-            self._reload()  # the kubeconfig may have been corrected
-            raise
-        client, sent = session.client_for(credential), headers.copy()
-        if credential.authorization:
-            sent["Authorization"] = credential.authorization
-        url = session.context.cluster.server + path + (f"?{urlencode(query)}" if query else "")
-        timeouts, status = (min(CONNECT_TIMEOUT, timeout), timeout), "error"
-        with guard(path):  # as late as can be, since a credential plugin can take long
+        """Sends a request. After a 401, it reloads the credentials and tries once more."""
+        own = [("Accept", accept), ("Content-Type", content_type), ("User-Agent", self._user_agent)]
+        headers = urllib3.HTTPHeaderDict([*own, *self._impersonator.headers(as_user)])
+        payload = encode_for_apply(body) if content_type == APPLY else body
+        for is_retry in (False, True):
+            session = self._session
             try:
-                reply = client.call_api(method, url, sent, body, _request_timeout=timeouts)
-                response: urllib3.HTTPResponse = reply.response
-                status = str(response.status)
-            finally:
-                with _COUNTING:
-                    REQUESTS[method, status] += 1
-        if response.status < 300:
-            self._last_date = response.headers.get("Date", ""), time.monotonic()
-            return response
-        error = ApiError.from_reply(response.status, response.data, response.headers.get("Retry-After"))
-        if error.status != 401:
-            raise error
-        if may_retry:
-            self._reload(credential)
-            return self._call(method, path, query, headers, body, timeout, guard, may_retry=False)
+                # A short deadline, such as that of a Lease, also bounds the wait for a plugin.
+                credential = session.credentials.get(timeout if timeout < READ_TIMEOUT else None)
+            except Unauthorized:
+                self._reload()  # the kubeconfig may have been corrected
+                raise
+            client, sent = session.client_for(credential), headers.copy()
+            if credential.authorization:
+                sent["Authorization"] = credential.authorization
+            url = session.context.cluster.server + path + (f"?{urlencode(query)}" if query else "")
+            timeouts, status = (min(CONNECT_TIMEOUT, timeout), timeout), "error"
+            with guard(path):  # as late as possible, since a credential plugin can take long
+                try:
+                    reply = client.call_api(method, url, sent, payload, _request_timeout=timeouts)
+                    response: urllib3.HTTPResponse = reply.response
+                    status = str(response.status)
+                finally:
+                    with _COUNTING:
+                        REQUESTS[method, status] += 1
+            if response.status < 300:
+                self._last_date = response.headers.get("Date", ""), time.monotonic()
+                return response
+            error = ApiError.from_reply(response.status, response.data, response.headers.get("Retry-After"))
+            if error.status != 401:
+                raise error
+            if not is_retry:
+                self._reload(credential)
         refusal = Problem(f"{self.host} refused our credentials", "renew them in the kubeconfig")
         raise Unauthorized(refusal, *filter(None, [self._reload_problem]))
-
-    def _headers(self, as_user: str | None, own: Mapping[str, str]) -> urllib3.HTTPHeaderDict:
-        identity = self._impersonator.headers(as_user)
-        return urllib3.HTTPHeaderDict([*own.items(), ("User-Agent", self._user_agent), *identity])
 
     def _review_access(self, review: Json) -> Json:
         # A review stores nothing, but without dryRun it looks like a write in the audit log.

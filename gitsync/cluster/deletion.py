@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from gitsync.cluster.access import OwnAccess
 from gitsync.cluster.dependents import Dependent, Dependents
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.cluster.target import Target
 from gitsync.model import kinds
 from gitsync.model.annotations import PAUSED
@@ -60,12 +60,8 @@ class Deleter:
             raise Failure(Problem(f"it is not deleted: {note.message}", ref=ref, transient=note.recheck))
         cluster, now = self._cluster, judged
         for _ in cluster.interrupt.attempts(_SECONDS_FOR_A_BUSY_OBJECT):
-            try:
+            with suppress_status(409):  # it has changed since it was read
                 remaining = cluster.delete(ref, now.uid, now.resource_version)
-            except ApiError as error:
-                if error.status != 409:
-                    raise
-            else:
                 return cluster.live(ref, remaining) if remaining else None
             if (body := cluster.get(ref, metadata_only=True)) is None:
                 return None

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from gitsync.model.objects import Json, dicts, dig
 from gitsync.model.problems import Failure, Problem
@@ -66,6 +68,16 @@ class ApiError(Failure):
     def kind_not_served(self) -> bool:
         """Whether the API itself is missing. A 404 for a missing object or Namespace has its name."""
         return self.status == 404 and not self.details.get("name")
+
+
+@contextmanager
+def suppress_status(*statuses: int) -> Iterator[None]:
+    """Ends the block quietly if the server refuses a request with one of these HTTP statuses."""
+    try:
+        yield
+    except ApiError as error:
+        if error.status not in statuses:
+            raise
 
 
 def webhook_is_down(message: str) -> bool:

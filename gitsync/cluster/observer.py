@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from gitsync.cluster.client import Cluster, ref_of
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.model.annotations import APP_LABEL
 from gitsync.model.live import Observed
 from gitsync.model.objects import GroupKind, Ref
@@ -73,14 +73,11 @@ class Observer:
 
     def _list(self, kind: GroupKind, namespace: str, wanted: set[Ref] | None) -> bool:
         """Lists the wanted objects, or all with the app's label. Returns False if that is not allowed."""
-        try:
+        with suppress_status(403, 405):
             labels = "" if wanted else self._selector
             for body in self._cluster.items(kind, namespace, labels=labels, metadata_only=True):
                 ref = ref_of(kind, body)
                 if wanted is None or ref in wanted:
                     self.observed.live[ref] = self._cluster.live(ref, body)
-        except ApiError as error:
-            if error.status not in (403, 405):
-                raise
-            return False
-        return True
+            return True
+        return False

@@ -133,7 +133,7 @@ class Watch:
             accept = METADATA if self.metadata_only else JSON
             # Bookmarks are no heartbeat. A dead connection shows only as a stream that does not end in time.
             with self.cluster.connection.stream(
-                path, query, accept, timeout=seconds * 1.2 + 1, as_user=self.cluster.user
+                path, query=query, accept=accept, timeout=seconds * 1.2 + 1, as_user=self.cluster.user
             ) as self._stream:
                 self._interrupt.raise_if_superseded()
                 for event in self._stream:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.model.kinds import LEASE
 from gitsync.model.objects import Json, dig
 from gitsync.store.lease import HOLDER_LABEL, Lease, clock, duration_of, identity_of, lease_ref, stamped_at
@@ -31,13 +31,10 @@ class Peer(NamedTuple):
     def delete(self, store: Store) -> bool:
         """Deletes the Lease. Returns False if it has been renewed since it was seen."""
         ref = lease_ref(store, identity_of(self.lease))
-        try:
+        with suppress_status(409):
             store.cluster.delete(ref, self.lease["metadata"]["uid"], self.version)
-        except ApiError as error:
-            if error.status != 409:
-                raise
-            return False
-        return True
+            return True
+        return False
 
 
 def look_up_peer(store: Store, identity: str) -> Peer | None:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry, Inventory
@@ -122,12 +122,9 @@ class Record:
     def delete(self) -> None:
         """Deletes the record. The head and its chunks go last, so an interrupted uninstall can resume."""
         ref = definitions_ref(self.store, self.app)
-        try:
+        with suppress_status(403):  # an account that may not use that Secret has not written it either
             if secret := self.store.cluster.get(ref, metadata_only=True):
                 self.store.cluster.delete(ref, secret["metadata"]["uid"])
-        except ApiError as error:
-            if error.status != 403:  # an account that may not use that Secret has not written it either
-                raise
         parts = self.store.parts(self.app)
         for part in sorted(parts, key=lambda part: (part.startswith(_CHUNK), part == INVENTORY)):
             self.store.cluster.delete(self.store.ref(self.app, part), parts[part])

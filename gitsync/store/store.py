@@ -15,7 +15,7 @@ from pydantic import BaseModel, ValidationError
 
 from gitsync.cluster.client import Cluster, ref_of
 from gitsync.cluster.connection import WriteGuard
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.cluster.watch import Watch, WatchHandler
 from gitsync.model.annotations import PREFIX, RECORD_LABEL, STATE_PREFIX
 from gitsync.model.kinds import CONFIG_MAP, EVENT, SECRET
@@ -135,12 +135,9 @@ class Store:
         if body is None:
             data = {"salt": base64.b64encode(secrets.token_bytes(32)).decode()}
             fresh = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": ref.name}, "immutable": True}
-            try:
+            with suppress_status(409):  # another process has just created it
                 body = self.create(ref, {**fresh, "data": data})
-            except ApiError as error:
-                if error.status != 409:
-                    raise
-                body = self.cluster.get(ref)
+            body = body or self.cluster.get(ref)
         if not (salt := dig(body, "data", "salt")):
             fix = "restore it, or delete it so that gitsync creates a new one"
             raise Failure(Problem("it holds no salt", fix, ref=ref))

@@ -18,7 +18,7 @@ from gitsync.apply.ssa.controller_values import keep_controller_values
 from gitsync.apply.ssa.dry_run import dry_run, keeps_templates
 from gitsync.apply.ssa.managed_fields import entries_of, is_ours, paths_of
 from gitsync.cluster.client import Cluster, ref_of, version_of
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.cluster.observer import Observer
 from gitsync.config import AppSpec
 from gitsync.model import kinds
@@ -86,9 +86,8 @@ class ConfigPinning:
         names |= {item.ref: item.ref.name for item in frozen if suffixed_by_kustomize(item.ref, item.body)}
         reasons = {ref: reason for ref, reason in naming.reasons.items() if ref not in names}
         naming = replace(naming, names=names, reasons=reasons)
-        workloads = [
-            it for it in declared.values() if (it.needs or it.ref.group_kind == kinds.JOB) and not it.is_hook
-        ]
+        not_hooks = (item for item in declared.values() if not item.is_hook)
+        workloads = [item for item in not_hooks if item.needs or item.ref.group_kind == kinds.JOB]
         found = self.cluster.in_parallel(lambda workload: self._pin(workload, naming, declared), workloads)
         pins = {workload.ref: pin for workload, pin in zip(workloads, found, strict=True) if pin}
         desired = hash_config(declared, naming, pins, self.salt)
@@ -148,13 +147,10 @@ class ConfigPinning:
 
     def _list_copies(self, kind: GroupKind, namespace: str) -> dict[Ref, list[Ref]]:
         copies = defaultdict(list)
-        try:
+        with suppress_status(403):
             for body in self.cluster.items(kind, namespace, metadata_only=True):
                 if dig(body, "metadata", "annotations", COPY_OF):
                     copies[stem_of(ref_of(kind, body))].append(ref_of(kind, body))
-        except ApiError as error:
-            if error.status != 403:
-                raise
         return copies
 
     def _holds_content_of(self, ref: Ref, config: Desired) -> bool:
