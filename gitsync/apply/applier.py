@@ -218,7 +218,9 @@ class Applier:
                 problem = step.desired.problem(f"waiting for {missing}, which it mounts", transient=True)
                 self._fail(step, problem)
             elif step.ref.group_kind in kinds.ADMISSION and not step.live and self.result.problems:
-                notes[step.ref] = Note("OutOfSync", "waiting for the other objects, which it could block")
+                notes[step.ref] = Note(
+                    "OutOfSync", "waiting for the other objects, since it could block them"
+                )
             else:
                 ready.append(step)
         self._cluster.in_parallel(self._write_one, ready)

@@ -69,6 +69,7 @@ class Step:
         # It loses its UID, or it would look as if another app took it from us, and never be taken back.
         is_handed_over = old.left_at and live and live.owner not in ("", owner)
         is_ours = live is None or live.owner == owner or (self.entry and old.uid == live.uid)
+        provenance = provenance_of(self.entry, is_foreign=not is_ours, may_exist=bool(live or self.unknown))
         entry = Entry(
             "" if is_handed_over else old.uid,
             old.digest,
@@ -80,9 +81,7 @@ class Step:
             file=desired.origin.file,
             line=desired.origin.line,
             hashed_name=desired.hashed_name,
-            provenance=provenance_of(
-                self.entry, is_foreign=not is_ours, may_exist=bool(live or self.unknown)
-            ),
+            provenance=provenance,
         )
         if not self.changed_in_git:
             return entry
@@ -132,7 +131,7 @@ def _on_unknown(step: Step) -> Action | Note | None:
 def _on_deleting(step: Step) -> Note | None:
     if step.live is None or not step.live.deleting_since:
         return None
-    message = f"it is created again once gone, and is {step.live.describe_deletion()}"
+    message = f"it is {step.live.describe_deletion()}; it is created again once it is gone"
     return Note("OutOfSync", message, recheck=True, deleting_since=step.live.deleting_since)
 
 

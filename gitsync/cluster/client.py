@@ -186,13 +186,12 @@ class Cluster:
         for version in versions:
             try:
                 yield from self.items(kind, namespace, version=version, **options)
+                return
             except ApiError as error:
                 if error.kind_not_served and self.lacks(kind):
                     return
                 if error.status != 500 or version == versions[-1]:
                     raise
-            else:
-                return
 
     def apply(self, ref: Ref, body: Json, *, dry_run: bool = False, metadata_only: bool = False) -> Json:
         query = {"force": "true", **_write_query(dry_run)}

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gitsync.cluster.access import who_am_i
+from gitsync.cluster.deletion import who_am_i
 from gitsync.model.controls import Rollback
 from gitsync.model.history import HistoryEntry, last_healthy
 from gitsync.model.problems import Failure, Problem
