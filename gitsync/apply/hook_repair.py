@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from gitsync.apply.applier import WhyLeaveDrift
 from gitsync.apply.hooks import hook_entry
@@ -36,7 +36,9 @@ def repair_hooks(
 ) -> dict[Ref, Note]:
     """Creates the missing objects among `refs` that a hook made and a workload needs."""
     run, notes = record.inventory.run, dict[Ref, Note]()
-    for hook in _needed_hooks(desired, _with_required(desired, refs) if is_repair else refs):
+    if is_repair:  # no watch reports the loss of a hook that gitsync never ran
+        refs = {*refs, *_required_by(desired[ref] for ref in refs if ref in desired)}
+    for hook in _needed_hooks(desired, refs):
         exists = cluster.get(hook.ref, metadata_only=True) is not None
         if is_repair and run and not run.failed:  # the release may be about to create it
             notes |= {} if exists else {hook.ref: NEEDS_SYNC}
@@ -60,20 +62,15 @@ def _needed_hooks(desired: DesiredSet, among: Collection[Ref]) -> list[Desired]:
         and item.policy.hook
         and "succeeded" not in item.policy.hook.delete_when
     ]
-    required = {
-        needed
-        for ref, item in (desired.items() if hooks else ())
-        if not item.is_hook and item.policy.mode != "ignore"
-        for _, spec in pod_specs(item.body)
-        for needed in required_objects(spec, ref.namespace)
-    }
+    workloads = (item for item in desired.values() if not item.is_hook and item.policy.mode != "ignore")
+    required = _required_by(workloads) if hooks else set()
     return [hook for hook in hooks if hook.ref in required]
 
 
-def _with_required(desired: DesiredSet, refs: Collection[Ref]) -> set[Ref]:
-    """Adds the objects that their Pods need. No watch reports the loss of a hook that gitsync never ran."""
-    specs = ((ref, spec) for ref in refs if ref in desired for _, spec in pod_specs(desired[ref].body))
-    return {*refs, *(needed for ref, spec in specs for needed in required_objects(spec, ref.namespace))}
+def _required_by(items: Iterable[Desired]) -> set[Ref]:
+    """Returns the objects that the Pods of these workloads cannot start without."""
+    specs = ((spec, item.ref.namespace) for item in items for _, spec in pod_specs(item.body))
+    return {ref for spec, namespace in specs for ref in required_objects(spec, namespace)}
 
 
 def _create(record: Record, cluster: Cluster, hook: Desired, on_change: OnChange) -> None:

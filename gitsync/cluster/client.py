@@ -32,6 +32,8 @@ _SECONDS_BETWEEN_DISCOVERIES = 2.0
 
 
 class Cluster:
+    """A client for one API server. Its copies share the connection and the discovery cache."""
+
     def __init__(self, connection: Connection, scope: Sequence[str] = ()) -> None:
         """`scope` limits the client to those namespaces. A request outside them is never sent."""
         self.connection = connection

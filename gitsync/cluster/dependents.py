@@ -103,12 +103,9 @@ class Dependents:
     def _find_owned(self, namespace: str, every_kind: bool) -> _Owned:
         candidates = [kinds.PVC]
         if every_kind:
-            candidates = [
-                resource.kind
-                for resource in self.cluster.catalog().deletable()
-                if (resource.namespaced if namespace else resource.kind in kinds.HOLD_DATA)
-                and resource.kind not in _MADE_BY_WORKLOADS
-            ]
+            stored = self.cluster.catalog().deletable()
+            in_reach = (r.kind for r in stored if (r.namespaced if namespace else r.kind in kinds.HOLD_DATA))
+            candidates = [kind for kind in in_reach if kind not in _MADE_BY_WORKLOADS]
         hidden: set[GroupKind] = set()
         owned: dict[str, list[Dependent]] = defaultdict(list)
         for ref, metadata in self._list(candidates, namespace, hidden.add).items():

@@ -53,12 +53,9 @@ class ApiError(Failure):
         except ValueError:
             reply = None
         text = content[:_LONGEST_MESSAGE].decode(errors="replace").strip()
-        return cls(
-            status,
-            str(dig(reply, "message") or f"HTTP {status}: {text}"),
-            details=dig(reply, "details"),
-            retry_after=float(retry_after) if retry_after and retry_after.isdecimal() else 0,
-        )
+        message = str(dig(reply, "message") or f"HTTP {status}: {text}")
+        seconds = float(retry_after) if retry_after and retry_after.isdecimal() else 0
+        return cls(status, message, details=dig(reply, "details"), retry_after=seconds)
 
     @property
     def causes(self) -> list[Json]:

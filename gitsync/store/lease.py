@@ -1,4 +1,4 @@
-"""The Lease of one process. It holds apps in this Lease's name, and writes only while that is valid."""
+"""Keeps one process's Lease. The process holds its apps, and may write, only while that is valid."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _SECONDS_TO_AWAIT_RENEWAL = 2.0
 
 
 def clock() -> float:
-    """A monotonic clock that also counts the time while the machine is suspended, where it can."""
+    """Returns monotonic seconds. Where possible, they include time that the machine was suspended."""
     return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
 
 

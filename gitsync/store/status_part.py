@@ -1,4 +1,4 @@
-"""The part of an app's record that names its holder, and has the status that the holder last reported."""
+"""Stores which process holds an app, and the status that this holder last reported."""
 
 from __future__ import annotations
 
