@@ -81,7 +81,7 @@ class Daemon:
             self._settle,
             manager.runs,
             manager.is_busy,
-            lambda topic: self.service.answer(topic),
+            lambda topic: self.service.handle_request(topic),
             subscribers.tell,
         )
         self._sharding = Sharding(store, settings, queue, replica)

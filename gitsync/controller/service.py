@@ -76,18 +76,18 @@ class Service:
         chosen = [poller for address, poller in self._pollers.by_address.items() if matches(address.url)]
         for poller in chosen:
             poller.task.request()
-        self._sharding.call_others([poller.topic for poller in chosen])
+        self._sharding.ask_others([poller.topic for poller in chosen])
         return len(chosen)
 
     def sync_now(self, name: str) -> None:
         """Polls Git for the app and syncs all its objects, without waiting for the next retry."""
         if name in self._sharding.held:
-            self.answer(name)
+            self.handle_request(name)
         else:
-            self._sharding.call_others([name])
+            self._sharding.ask_others([name])
 
-    def answer(self, topic: str) -> None:
-        """Acts on a call from any replica. The topic names an app to sync, or a repository to poll."""
+    def handle_request(self, topic: str) -> None:
+        """Handles a request from any replica. The topic names an app to sync, or a repository to poll."""
         worker = self._manager.workers.get(topic)
         for address, poller in self._pollers.by_address.items():
             if topic == poller.topic or (worker and worker.app.address == address):

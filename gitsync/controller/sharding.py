@@ -43,7 +43,7 @@ class Replica(NamedTuple):
     holdings_changed: Callable[[], None]  # it stops the workers of apps that are no longer held
     runs: Callable[[str], bool]
     is_busy: Callable[[str], bool]
-    called: Callable[[str], None]  # another replica passes on a webhook or a request to sync
+    requested: Callable[[str], None]  # another replica passes on a webhook or a request to sync
     status_changed: Callable[[str | None], None]
 
 
@@ -82,7 +82,7 @@ class Sharding:
         is_ours = self.lease is not None and holder == self.lease.identity
         return holder if holder in self._peers.by_identity and not is_ours else None
 
-    def call_others(self, topics: Sequence[str]) -> None:
+    def ask_others(self, topics: Sequence[str]) -> None:
         if topics and len(self._peers.by_identity) > 1:
             with self._lock:
                 calls = self._calls | dict(zip(topics, self._call_numbers, strict=False))
@@ -135,7 +135,7 @@ class Sharding:
             heard = _calls_of(old)
             for topic, number in _calls_of(new).items():
                 if heard.get(topic) != number:
-                    self._replica.called(topic)
+                    self._replica.requested(topic)
 
     def _work(self) -> float | None:
         if self._wanted is None or self._is_stopped:
@@ -241,7 +241,7 @@ class Sharding:
             elif app not in leased:
                 leased[app] = lease
             elif is_new_holder:
-                self._replica.called(app)
+                self._replica.requested(app)
 
         try:
             store.cluster.in_parallel(take, apps)

@@ -106,7 +106,7 @@ class AppWorker:
             self._context.on_status(self.app.name)
 
     def sync_now(self) -> None:
-        self._managed.writer.distrust()
+        self._managed.writer.reread_before_next_write()
         self.inbox.request_sync()
 
     def stop(self) -> None:
@@ -115,7 +115,7 @@ class AppWorker:
         self._managed.reconciler.stop()
 
     def _unless_stopped(self, status: S) -> S:
-        """What a stopped worker achieved says nothing about the app that is about to replace it."""
+        """Reports Syncing once the worker is stopped, because its status is out of date."""
         return status.model_copy(update={"sync": "Syncing"}) if self.is_stopped else status
 
     def _wake(self, seconds: float) -> None:

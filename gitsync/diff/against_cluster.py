@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 
@@ -13,7 +13,6 @@ from gitsync.config import AppSpec
 from gitsync.diff.findings import Findings, OriginalNames
 from gitsync.diff.plan_reader import AppliedRelease, PlanReader
 from gitsync.diff.report import report
-from gitsync.model.controls import Controls
 from gitsync.model.diff import Diff
 from gitsync.model.files import Commit, Snapshot, Tree
 from gitsync.model.problems import Failure, Problem
@@ -23,6 +22,7 @@ from gitsync.store.controls import read_controls
 from gitsync.store.record import Record
 from gitsync.store.store import Store
 from gitsync.sync.executor import hooks_of
+from gitsync.sync.gates import Gate, Hold, Proposal, Wait, gate_chain
 from gitsync.sync.plan import Plan, Scope
 from gitsync.sync.planner import Planner
 from gitsync.sync.release import ReleaseBuilder
@@ -67,8 +67,8 @@ def diff_cluster(
         found = Findings(OriginalNames(release.desired), declared, variables, masking=masking)
         reader = PlanReader(app, target, record.inventory.entries, release.desired, applied, found)
         inherit_finished_jobs(record, target, release.desired.values(), observed, siblings)
-        controls = read_controls(store, app.name)
-        planner = Planner(app, record, target, AppState(controls=controls), release, observed, siblings)
+        state = AppState(controls=read_controls(store, app.name), inventory=record.inventory)
+        planner = Planner(app, record, target, state, release, observed, siblings)
         plan = planner.plan(Scope())
 
         applier = Applier(record, target, app.namespace, plan.prunes.leaving, _nothing, _nothing)
@@ -81,20 +81,22 @@ def diff_cluster(
             found.problems += [p for p in problems if not (p.ref and dry_run.needs_foundations(p.ref))]
         prunes, pruner = planner.plan_prunes(plan.scope, _nothing)
         reader.add_prunes(prunes, pruner.waits_for, observed)
-        found.notes += _notes(app, controls, plan)
+        found.notes += _notes(app, gate_chain(app, directory, store, target), plan, state)
     except Failure as failure:
         raise Failure(*map(redactor.problem, failure.problems)) from None
     return report(app.name, None, snapshot.commit.sha or None, found)
 
 
-def _notes(app: AppSpec, controls: Controls, plan: Plan) -> Iterator[str]:
-    if controls.suspended:
-        yield f"The app is suspended, so none of this happens before `gitsync resume {app.name}`."
-    if controls.rollback:
+def _notes(app: AppSpec, gates: Sequence[Gate], plan: Plan, state: AppState) -> Iterator[str]:
+    """Says what would hold this plan back."""
+    if rollback := state.controls.rollback:
         until = "`gitsync resume`, or a commit that changes its output"
-        yield f"The app is rolled back to {controls.rollback.to[:10]}, and stays there until {until}."
-    if plan.is_new_release and app.sync == "manual":
-        yield f"The app syncs manually, so this waits for `gitsync approve {app.name}`."
+        yield f"The app is rolled back to {rollback.to[:10]}, and stays there until {until}."
+    for result in (gate.check(Proposal(plan=plan), state) for gate in gates):
+        if isinstance(result, Wait):
+            yield f"None of this happens yet, because {result.reason}."
+        elif isinstance(result, Hold):
+            yield f"The app syncs manually, so this waits for `gitsync approve {app.name}`."
 
 
 def _nothing(*_: object) -> None:

@@ -18,11 +18,11 @@ from gitsync.diff.report import report
 from gitsync.gc.plan import PruneFacts, plan_prune
 from gitsync.gc.rules import Inspection, PruneCandidate, PruneOptions, app_size, decide
 from gitsync.model import kinds
+from gitsync.model.decrypted import Masking
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.diff import Diff
 from gitsync.model.files import Tree
 from gitsync.model.live import Live, Observed
-from gitsync.model.masking import Masking
 from gitsync.model.objects import Ref, Rendered, with_value
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry, Inventory

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from gitsync.apply.hashing.names import SUFFIX_LENGTH
+from gitsync.model.decrypted import Masking
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.diff import Action
 from gitsync.model.hooks import Phase
-from gitsync.model.masking import Masking
 from gitsync.model.objects import Json, Origin, Ref
 from gitsync.model.problems import Problem
 

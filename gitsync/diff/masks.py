@@ -17,9 +17,9 @@ from typing import Any
 from gitsync.diff.fields import ABSENT, counterpart_in
 from gitsync.diff.findings import Finding, Findings
 from gitsync.model import kinds
+from gitsync.model.decrypted import KEYS, KeyPath, as_text, child_path
 from gitsync.model.desired import Desired
 from gitsync.model.field_paths import FieldPath, Item, picks
-from gitsync.model.masking import KEYS, KeyPath, as_text, child_path
 from gitsync.model.objects import Json, leaves
 from gitsync.model.problems import Problem
 from gitsync.model.redact import (

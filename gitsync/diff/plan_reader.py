@@ -31,10 +31,10 @@ from gitsync.diff.findings import (
 from gitsync.gc.plan import PrunePlan
 from gitsync.model import kinds
 from gitsync.model.annotations import COPY_OF
+from gitsync.model.decrypted import Masking
 from gitsync.model.desired import DesiredSet
 from gitsync.model.hooks import Phase
 from gitsync.model.live import Observed
-from gitsync.model.masking import Masking
 from gitsync.model.objects import Json, Ref, dig, with_value, without
 from gitsync.model.pod_templates import mounted_config
 from gitsync.model.problems import Problem

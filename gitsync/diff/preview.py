@@ -9,8 +9,8 @@ from gitsync.apply.declare import Scopes, declare
 from gitsync.apply.hashing.copies import choose_names, hash_config
 from gitsync.apply.hashing.names import SUFFIX_LENGTH, is_sensitive
 from gitsync.config import AppSpec, Settings
+from gitsync.model.decrypted import KEYS, KeyPath, Masking, child_path
 from gitsync.model.kinds import stage_of
-from gitsync.model.masking import KEYS, KeyPath, Masking, child_path
 from gitsync.model.objects import Json, Rendered
 from gitsync.model.redact import Redactor, masked_secret, resembles_secret
 

@@ -13,9 +13,9 @@ from gitsync.diff.fields import ABSENT, Difference, comparable, differences
 from gitsync.diff.findings import Finding, Findings, OriginalNames
 from gitsync.diff.masks import Mask
 from gitsync.model import kinds
+from gitsync.model.decrypted import as_text
 from gitsync.model.diff import Action, Diff, FieldDiff, ObjectDiff
 from gitsync.model.field_paths import format_path
-from gitsync.model.masking import as_text
 from gitsync.model.objects import Ref, dig, without
 from gitsync.model.pod_templates import mounted_config, templates
 from gitsync.model.problems import Problem

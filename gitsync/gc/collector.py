@@ -11,7 +11,7 @@ from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.observer import Observer
 from gitsync.cluster.target import Target
-from gitsync.gc.release import release
+from gitsync.gc.disown import disown
 from gitsync.gc.rules import PruneCandidate, PruneOptions, decide
 from gitsync.gc.usage import Users, users_of_copies
 from gitsync.model import kinds
@@ -79,7 +79,7 @@ class Collector:
     def _may_delete(self, candidate: PruneCandidate) -> bool:
         decision = decide(candidate, self._options)
         if decision == "release":
-            release(self._cluster, candidate.ref, candidate.live, protect=True)
+            disown(self._cluster, candidate.ref, candidate.live, protect=True)
             self._on_change(Change("released", candidate.ref, "it opted out of pruning"))
         if isinstance(decision, Note):
             self._remaining[candidate.ref] = OldCopy(obstacle=decision.message)

@@ -12,8 +12,8 @@ from typing import Any
 from gitsync.cluster.deletion import Deleter, holds
 from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.target import Target
+from gitsync.gc.disown import disown
 from gitsync.gc.plan import PrunePlan, first_inside
-from gitsync.gc.release import release
 from gitsync.gc.rules import Inspection, PruneCandidate, app_size, deleting, deletion_order
 from gitsync.gc.usage import Users, stays_while_used
 from gitsync.model.desired import DesiredSet
@@ -126,7 +126,7 @@ class Pruner:
         ref, entry, live = candidate.ref, candidate.entry, candidate.live
         # An adopted object that a rollback kept goes back to how it was, with no mark left on it.
         predates = entry.provenance == "adopted" and entry.prune == "no" != live.policy.prune
-        release(self._cluster, ref, live, protect=not predates)
+        disown(self._cluster, ref, live, protect=not predates)
         self._gone[ref] = None
         cause = "it existed before the app managed it" if predates else "it opted out of pruning"
         self._on_change(Change("released", ref, cause))

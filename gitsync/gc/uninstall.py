@@ -9,9 +9,9 @@ from gitsync.cluster.dependents import Dependents
 from gitsync.cluster.observer import Observer
 from gitsync.cluster.target import Target
 from gitsync.gc.collector import Collector
+from gitsync.gc.disown import disown
 from gitsync.gc.plan import PruneFacts, PrunePlan, plan_prune
 from gitsync.gc.prune import Pruner
-from gitsync.gc.release import release
 from gitsync.gc.rules import PruneOptions
 from gitsync.gc.usage import stays_while_used
 from gitsync.model.objects import Ref
@@ -77,12 +77,12 @@ def _release_all(
     cluster = target.cluster
     observed = Observer(cluster, record.app).look(reasons)
 
-    def release_one(ref: Ref) -> None:
+    def disown_one(ref: Ref) -> None:
         if (live := observed.live.get(ref)) and live.owner == target.owner:
-            release(cluster, ref, live, protect=False)
+            disown(cluster, ref, live, protect=False)
             on_change(Change("released", ref, reasons[ref]))
 
     known = [ref for ref in reasons if ref not in observed.unknown]
-    cluster.in_parallel(release_one, known)
+    cluster.in_parallel(disown_one, known)
     record.update(dict.fromkeys(known))
     return {ref: problem.message for ref, problem in observed.unknown.items()}

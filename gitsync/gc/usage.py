@@ -34,7 +34,7 @@ _LASTING_WORKLOADS = (kinds.CRON_JOB, kinds.DEPLOYMENT, kinds.STATEFUL_SET, kind
 
 
 def stays_while_used(ref: Ref) -> bool:
-    """Kubernetes itself protects a claim, and makes the default account again."""
+    """Whether a prune waits while Pods use it. Kubernetes itself protects claims and `default`."""
     return ref.group_kind in kinds.CONFIG or (
         ref.group_kind == kinds.SERVICE_ACCOUNT and ref.name != "default"
     )
@@ -43,7 +43,7 @@ def stays_while_used(ref: Ref) -> bool:
 def users_of_copies(
     cluster: Cluster, namespace: str, names: Collection[str], custom_kinds: Iterable[GroupKind]
 ) -> dict[str, list[Ref]]:
-    """A hashed name is no coincidence, so any field that holds it counts. Raises if a list fails."""
+    """Finds the objects that name a hashed copy in any field. Raises Failure if a list fails."""
     users: dict[str, list[Ref]] = defaultdict(list)
     for kind in (*sorted(custom_kinds), *_WORKLOADS):
         for body in cluster.items_in_any_version(kind, namespace):
@@ -54,7 +54,7 @@ def users_of_copies(
 
 
 class Users:
-    """What runs with a ConfigMap, a Secret or an account, or can start a Pod that needs it. For one pass."""
+    """Finds the Pods and workloads that need a ConfigMap, a Secret or an account. It caches for one pass."""
 
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
@@ -71,7 +71,7 @@ class Users:
             )
 
     def custom_workloads(self, config: Ref) -> list[Ref]:
-        """Of every custom kind, since one that left the app may have no Pod just now."""
+        """Finds the users among all custom resources, since one may have no Pod at the moment."""
         return self._users(config.namespace, self._custom_kinds).get(config, [])
 
     @cached_property

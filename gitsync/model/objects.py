@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from gitsync.model.masking import Masking
+from gitsync.model.decrypted import Masking
 
 Json = dict[str, Any]
 HelmMode = Literal["install", "upgrade"]

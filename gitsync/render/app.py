@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gitsync.config import AppSpec, Settings
+from gitsync.model.decrypted import Masking
 from gitsync.model.files import Tree
-from gitsync.model.masking import Masking
 from gitsync.model.objects import Rendered
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR, Redactor

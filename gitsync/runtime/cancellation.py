@@ -10,27 +10,27 @@ from gitsync.model.problems import Failure, Problem
 
 
 class Interrupted(Exception):
-    """The work in hand is no longer wanted."""
+    """Raised in work that is no longer wanted."""
 
 
 class Waiting(Exception):
-    """A sync can go no further for now. It ends, so as to hold no worker, and later starts again."""
+    """Ends a sync that cannot go on yet, so that it holds no thread. It starts again later."""
 
     def __init__(self, message: str, is_over: Callable[[], bool], problem: Problem | None = None) -> None:
         super().__init__(message)
         self.message = message
         self._is_over = is_over
-        self.problem = problem  # where what it waits for has gone wrong
+        self.problem = problem  # set if what it waits for has gone wrong
 
     def has_ended(self) -> bool:
-        """An outage is more of the wait."""
+        """Whether the wait is over. False if that cannot be checked."""
         with suppress(Failure):
             return self._is_over()
         return False
 
 
 class Interrupt:
-    """A new commit ends waits but lets healthy work finish, so that a busy branch cannot starve a sync."""
+    """Lets other threads cut one thread's work short."""
 
     def __init__(self) -> None:
         self._wake = threading.Event()
@@ -39,10 +39,11 @@ class Interrupt:
         self.last_progress = time.monotonic()  # moved on by each request, so that a stuck worker shows
 
     def supersede(self) -> None:
+        """Ends any wait, but lets other work finish, so that frequent commits cannot starve a sync."""
         self._wake.set()
 
     def halt(self) -> None:
-        """Ends healthy work too, until the next `reset`."""
+        """Ends all work, until the next `reset`."""
         self._halted = True
         self._wake.set()
 

@@ -65,8 +65,8 @@ class StatusBuilder:
         ]
         return _status(state, fields, rows)
 
-    def exceptions(self, state: AppState, limit: int) -> AppStatus:
-        """Lists only the objects that are not simply well, worst first, and leaves out ages that tick."""
+    def needing_attention(self, state: AppState, limit: int) -> AppStatus:
+        """Builds a status with only the objects that need attention, worst first, and no elapsed times."""
         fields, listed, notes, health = (
             self._summary_fields(state),
             _listed(state),

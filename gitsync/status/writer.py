@@ -23,7 +23,7 @@ _LONGEST_TEXT = 1000
 
 
 class StatusWriter:
-    """Writes only when the status has changed. One thread at a time, except for `distrust`."""
+    """Writes only when the status has changed. One thread at a time may write."""
 
     def __init__(
         self, app: str, store: Store, identity: str, builder: StatusBuilder, repository: Repository
@@ -38,7 +38,7 @@ class StatusWriter:
         self._is_trusted = True
         self._checks: int | None = None
 
-    def distrust(self) -> None:
+    def reread_before_next_write(self) -> None:
         """Makes the next write read the part first, in case someone has changed or deleted it."""
         self._is_trusted = False
 
@@ -56,7 +56,7 @@ class StatusWriter:
         """Writes the status. After a Failure, the next call writes whatever is due."""
         assert state.previous is not None
         failed = [[*job, *result] for job, result in sorted(state.job_results.items()) if result.failure]
-        content = as_stored(self._builder.exceptions(state, _MOST_ITEMS + 1)) | {
+        content = as_stored(self._builder.needing_attention(state, _MOST_ITEMS + 1)) | {
             HOLDER: self._identity,
             "lineage": self._known_lineage(state),
             "failedJobs": failed[:_MOST_ERRORS],
@@ -79,21 +79,19 @@ class StatusWriter:
         return self._lineage or (state.previous.lineage if state.previous else [])
 
 
-def as_stored(exceptions: AppStatus) -> Json:
+def as_stored(status: AppStatus) -> Json:
     """Returns the status part's content, cut so that it always fits a ConfigMap."""
     lists = {"errors", "objects", "kept", "old_copies", "skipped"}
-    content = exceptions.model_dump(
-        mode="json", exclude={*lists, "polled_at", "recorded_at", "replica_unknown"}
-    )
+    content = status.model_dump(mode="json", exclude={*lists, "polled_at", "recorded_at", "replica_unknown"})
     if content["held"]:
         del content["held"]["objects"][_MOST_ITEMS:]
     return _clipped(content) | {
-        "errors": _rows(exceptions.errors[:_MOST_ERRORS]),
-        "objects": _rows(exceptions.objects[:_MOST_ITEMS], defaults=False),
-        "moreObjects": len(exceptions.objects) > _MOST_ITEMS,
-        "kept": _rows(exceptions.kept[:_MOST_ITEMS]),
-        "oldCopies": _rows(exceptions.old_copies[:_MOST_ITEMS]),
-        "skipped": _rows(exceptions.skipped[:_MOST_ITEMS]),
+        "errors": _rows(status.errors[:_MOST_ERRORS]),
+        "objects": _rows(status.objects[:_MOST_ITEMS], defaults=False),
+        "moreObjects": len(status.objects) > _MOST_ITEMS,
+        "kept": _rows(status.kept[:_MOST_ITEMS]),
+        "oldCopies": _rows(status.old_copies[:_MOST_ITEMS]),
+        "skipped": _rows(status.skipped[:_MOST_ITEMS]),
     }
 
 

@@ -1,1 +1,1 @@
-"""Reconciles one app, one pass at a time. It starts no threads and sets no timers."""
+"""Reconciles one app, one pass at a time. It has no background threads and no timers."""

@@ -59,7 +59,7 @@ class Executor:
                     if rollout.prepare(plan.conflicts):
                         outcome.began = True
                         recovery.update_admission()
-                        rollout.apply(**self._head_while_applying(plan))
+                        rollout.apply(**self._record_fields_during_apply(plan))
             finally:
                 outcome.notes, outcome.seen = applier.result.notes, applier.result.seen
                 outcome.problems += [*applier.result.problems, *release.awaited]
@@ -105,7 +105,7 @@ class Executor:
         wait = HealthWait(cluster, self._judge, timeout, self._awaited_since, self._why_job_failed)
         return wait if plan.waits_for_health else None
 
-    def _head_while_applying(self, plan: Plan) -> dict[str, object]:
+    def _record_fields_during_apply(self, plan: Plan) -> dict[str, object]:
         """Returns what the record must say from the first write on."""
         only_edits = plan.scope.objects is not None and all(s.entry or s.desired.copy_of for s in plan.steps)
         is_same_size = plan.prunes.leaving or only_edits  # the prune counts them again

@@ -71,7 +71,7 @@ def check_gates(gates: Sequence[Gate], proposal: Proposal, state: AppState) -> G
 
 class SuspensionGate:
     def check(self, proposal: Proposal, state: AppState) -> GateResult:
-        return Wait("the app is suspended") if state.controls.suspended else Allow()
+        return Wait("the app is suspended until `gitsync resume`") if state.controls.suspended else Allow()
 
 
 class DependencyGate:

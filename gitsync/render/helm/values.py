@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 
 from gitsync.config.sections import Helm
-from gitsync.model.masking import as_text
+from gitsync.model.decrypted import as_text
 from gitsync.model.objects import Json, Skipped, leaves
 from gitsync.model.redact import CREDENTIAL, without_credentials
 from gitsync.render.errors import BadReference

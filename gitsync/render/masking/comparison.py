@@ -12,7 +12,7 @@ from functools import cached_property
 from itertools import takewhile
 from typing import Any
 
-from gitsync.model.masking import KEYS, KeyPath, as_text, child_path
+from gitsync.model.decrypted import KEYS, KeyPath, as_text, child_path
 from gitsync.model.objects import Json, Manifest, dig
 from gitsync.model.redact import MASK, Redactor, resembles_secret
 from gitsync.render.state import RenderState

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from gitsync.model.decrypted import KeyPath, Masking
 from gitsync.model.kinds import CRD
-from gitsync.model.masking import KeyPath, Masking
 from gitsync.model.objects import Json, Manifest, dicts, dig, group_kind_of
 from gitsync.model.redact import MASK, SHORTEST_MASKED_EVERYWHERE, Redactor
 from gitsync.render.masking.comparison import Comparison, Decoys, Dependence, UnencryptedWords

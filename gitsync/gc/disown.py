@@ -1,4 +1,4 @@
-"""Releases an object: it stops belonging to an app, and is not deleted."""
+"""Disowns an object: it stops belonging to an app, and is not deleted. Users see that as `released`."""
 
 from __future__ import annotations
 
@@ -14,8 +14,8 @@ from gitsync.model.problems import Failure, Problem
 _WORKLOAD_GROUPS = ("apps", "batch")
 
 
-def release(cluster: Cluster, ref: Ref, live: Live, *, protect: bool) -> None:
-    """Takes our marks off. `protect` leaves a mark that stops the prune of its Namespace or CRD."""
+def disown(cluster: Cluster, ref: Ref, live: Live, *, protect: bool) -> None:
+    """Removes our label and annotations. `protect` adds one that stops a prune of its Namespace or CRD."""
     annotations: Json = dict.fromkeys((OWNER, ORIGIN, SHARED_FIELDS))
     if protect and live.policy.prune != "no":
         annotations[PRUNE] = "false"
@@ -27,7 +27,7 @@ def release(cluster: Cluster, ref: Ref, live: Live, *, protect: bool) -> None:
 
 
 def _admission_changes_template(cluster: Cluster, ref: Ref, patch: Json) -> bool:
-    """A mutating webhook that is newer than the workload rewrites its template on any update."""
+    """Dry-runs the patch. A webhook that is newer than the workload can change its template."""
     if (before := cluster.get(ref)) is None:
         return False
     try:
@@ -40,7 +40,7 @@ def _admission_changes_template(cluster: Cluster, ref: Ref, patch: Json) -> bool
 
 
 def _patch_through_status(cluster: Cluster, ref: Ref, patch: Json) -> None:
-    """A Deployment keeps its labels this way. Without the owner annotation, ours has no effect."""
+    """Patches through /status, which leaves the template alone. Our label may stay, with no effect."""
     try:
         cluster.merge_patch(ref, patch, subresource="status")
     except ApiError as error:
