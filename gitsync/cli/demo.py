@@ -67,10 +67,8 @@ def demo(listen: Annotated[str | None, option("--listen", "Serve the page on HOS
             plane = stack.enter_context(ControlPlane(folder / "cluster", audit=False))
             seed_repository(asset_folder("examples"), repo := folder / "repository")
             common = {"repo": str(repo), "namespace": "shop", "interval": "1s"}
-            apps = [
-                AppSpec.model_validate({**common, "name": name, "path": name, **keys})
-                for name, keys in _APPS.items()
-            ]
+            entries = ({**common, "name": name, "path": name, **keys} for name, keys in _APPS.items())
+            apps = list(map(AppSpec.model_validate, entries))
             settings = Settings(cache_dir=folder / "cache", gc_grace=_GC_GRACE)
             daemon = Daemon(apps, settings, partial(Connection.open, plane.kubeconfig_for("gitsync")))
             url = stack.enter_context(serving(daemon, listener))

@@ -3,7 +3,6 @@
 import inspect
 import shlex
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, fields, is_dataclass, replace
 from functools import wraps
@@ -247,6 +246,8 @@ def _flags_of(group: Any) -> Iterator[inspect.Parameter]:
 
 def _app_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """Completes an app's name in the shell. A cluster that is slow or refuses gives no names."""
+    from concurrent.futures import ThreadPoolExecutor
+
     given = {field.name: value for field in fields(ClusterFlags) if (value := ctx.params.get(field.name))}
     if "kubeconfig" in given:
         given["kubeconfig"] = Path(given["kubeconfig"]).expanduser()  # the shell has not yet expanded it

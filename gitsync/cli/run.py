@@ -75,7 +75,7 @@ def _tune_interpreter() -> None:
 def parse_address(text: str) -> tuple[str, int]:
     host, colon, port = text.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 65536):
-        raise BadUsage(Problem("--listen takes HOST:PORT", "write one such as 127.0.0.1:8080"))
+        raise BadUsage(Problem("--listen takes HOST:PORT", f"for example, {DEFAULT_ADDRESS}"))
     return host.strip("[]") or "0.0.0.0", int(port)
 
 

@@ -100,9 +100,7 @@ def _show_verdict(counts: Counter[Severity], unheld: Sequence[AppSummary]) -> No
     (worst, count), *others = counts.items()
     total = counts.total()
     subject = f"{count:,} of {total:,} apps" if others else counted(total, "app")
-    rest = [
-        f"{number:,} {_VERDICTS[severity][number != 1]}" for severity, number in others if severity != "good"
-    ]
+    rest = [f"{number:,} {_VERDICTS[each][number != 1]}" for each, number in others if each != "good"]
     text = ", ".join([f"{subject} {_VERDICTS[worst][count != 1]}", *rest])
     _show_headline(text, worst, is_old=bool(unheld))
     for is_unknown, number in Counter(bool(app.replica_unknown) for app in unheld).items():
@@ -228,12 +226,8 @@ def _show_objects(app: AppStatus) -> None:
 
 def _cells(item: ObjectStatus, app_namespace: str) -> list[str | Span]:
     ref = Ref(item.group, item.kind, "" if item.namespace == app_namespace else item.namespace, item.name)
-    return [
-        str(ref),
-        state(item.sync),
-        state(item.health),
-        Span(formatting.place(item.file, item.line), "dim"),
-    ]
+    file = Span(formatting.place(item.file, item.line), "dim")
+    return [str(ref), state(item.sync), state(item.health), file]
 
 
 def _notes(item: ObjectStatus, told: set[str]) -> Iterator[Span]:

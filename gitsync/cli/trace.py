@@ -52,9 +52,7 @@ class Trace(ApiModel):
     line: int | None = None
     revision: str | None = None  # the app's applied commit; none for an object that has left Git
     revision_commit: CommitStatus | None = None
-    managed_by: list[str] = Field(
-        default_factory=list
-    )  # other tools, recognized by their labels and annotations
+    managed_by: list[str] = Field(default_factory=list)  # other tools, as their labels name them
     field_managers: list[str] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
 
@@ -134,7 +132,7 @@ def _split_name(text: str) -> tuple[str, str | None, str]:
     """Splits KIND/NAME, or KIND/NAMESPACE/NAME as gitsync prints it, into kind, namespace and name."""
     parts = text.split("/")
     if len(parts) not in (2, 3) or any(part in ("", ".", "..") for part in parts):
-        raise BadUsage(Problem("name the object as KIND/NAME", "write one such as deploy/web"))
+        raise BadUsage(Problem("name the object as KIND/NAME", "for example, deploy/web"))
     return parts[0], parts[1] if len(parts) == 3 else None, parts[-1]
 
 
@@ -186,10 +184,10 @@ def _trace_object(cluster: Cluster, ref: Ref, metadata: Json) -> Trace:
             if entry := inventory.entries.get(link.ref):
                 return _from_record(chain, entry, inventory, store, app)
         except Failure as failure:
-            doubt = f"This is from its annotations alone. The record cannot be read: {failure}"
+            doubt = f"This comes only from its annotations, because the record cannot be read: {failure}"
             unconfirmed = _from_annotations(chain, store, app).model_copy(update={"notes": [doubt]})
         else:
-            notes.append(f"{link.ref} is annotated as {owner[0]}'s, but that app has no record of it.")
+            notes.append(f"{link.ref} names {owner[0]} as its owner, but that app has no record of it.")
     writes = dicts(chain[-1].metadata.get("managedFields"))
     managers = sorted({it.get("manager", "") for it in writes if it.get("subresource") != "status"} - {""})
     if MANAGER in managers and not notes:
@@ -217,7 +215,7 @@ def _with_owners(cluster: Cluster, link: _Link, notes: list[str]) -> Iterator[_L
             ref = kind.ref(link.ref.namespace if cluster.resource(kind).namespaced else "", owner["name"])
             body = cluster.get(ref, metadata_only=True)
         except Failure as failure:
-            notes.append(f"Its owner {name} cannot be read, and may be gitsync's: {failure}")
+            notes.append(f"Its owner {name} may be managed by gitsync, but cannot be read: {failure}")
             yield None
             return
         if body is None or body["metadata"]["uid"] != owner["uid"]:
@@ -268,7 +266,7 @@ def _caveats(link: _Link, entry: Entry) -> Iterator[str]:
 def _other_tools(link: _Link) -> Iterator[str]:
     keys = (link.metadata.get("labels") or {}) | (link.metadata.get("annotations") or {})
     for tool, name_key, namespace_key in _OTHER_TOOLS:
-        if name := keys.get(name_key, "").partition(":")[0]:  # Argo CD's goes on to name the object
+        if name := keys.get(name_key, "").partition(":")[0]:  # Argo CD adds the object's name after a colon
             yield f"{tool} " + "/".join(filter(None, (keys.get(namespace_key), name)))
     if (label := keys.get("app.kubernetes.io/managed-by")) and "meta.helm.sh/release-name" not in keys:
         yield label

@@ -54,7 +54,7 @@ def _check(store: Store, app: str, revision: str) -> tuple[AppSummary | None, st
             raise
         return None, failure.problems[0].message
     if summary is None or part is None:
-        return None, f"{store.namespace} has no status of it; check its name and the daemon's log"
+        return None, f"{store.namespace} has no status for this app; check its name and the daemon's log"
     cause = _why_wait(summary, part.content.get("lineage") or [], revision)
     if not (cause or revision) and summary.replica:
         cause = _why_wait_for_seen_commit(store, summary, summary.replica)

@@ -19,7 +19,6 @@ from gitsync.store.peers import may_be_live
 from gitsync.store.record import load_existing
 from gitsync.store.status_part import HOLDER
 from gitsync.store.store import STATUS, Store
-from gitsync.sync.rollback import refusal
 
 _LONGEST_REASON = 500
 _MOST_UNDONE = 5
@@ -106,6 +105,8 @@ def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known
     change_controls(store, app, lambda now: {**_NOT_SUSPENDED, "rollback": pin})
     pin = _once_checked(store, app, pin)
     if pin.refused:
+        from gitsync.sync.rollback import refusal  # it imports the renderers, which would slow every control
+
         restored = {key: getattr(before, key) for key in (*_NOT_SUSPENDED, "rollback")}
         change_controls(
             store, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}

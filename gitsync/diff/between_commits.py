@@ -106,10 +106,8 @@ def compare(old: Version, new: Version, why_handed_over: WhyHandedOver = lambda 
     before, after = _hashed(old.declared, old.app), _hashed(stable, new.app)
     names = OriginalNames(before, after)
     found = Findings(names, [*before.values(), *after.values()], (), masking=old.masking | new.masking)
-    was, now = (
-        {names.ref(ref): item for ref, item in desired.items() if not item.copy_of}
-        for desired in (before, after)
-    )
+    was = {names.ref(ref): item for ref, item in before.items() if not item.copy_of}
+    now = {names.ref(ref): item for ref, item in after.items() if not item.copy_of}
     for ref, item in now.items():
         if item.is_hook and old.output != new.output:
             found.objects += _hook(item, was.get(ref), install=not was)

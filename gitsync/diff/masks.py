@@ -54,18 +54,14 @@ class Mask:
         self._masking = masking = found.masking
         public = Redactor.of((), masking.public)
         self._hidden = {*found.secret_variables, *filterfalse(public.is_public, masking.values)}
-        bodies = []
-        for item in found.declared:
-            bodies.append(item.body)
-            self._hidden.update(_random_values(item.body, [item]))
+        versions: list[tuple[Json, Iterable[Desired]]] = [(item.body, [item]) for item in found.declared]
         for finding in (*found.objects, *found.refused.values()):
-            for body in filter(None, (finding.before, finding.after)):
-                bodies.append(body)
-                self._hidden.update(_random_values(body, finding.in_git))
+            versions += [(body, finding.in_git) for body in (finding.before, finding.after) if body]
+        self._hidden.update(value for body, in_git in versions for value in _random_values(body, in_git))
         self._hidden.discard("")
         self._of_hidden = Redactor.of(self._hidden)
-        in_secrets = (value for body in bodies if resembles_secret(body) for value in secret_values(body))
-        self._of_all = Redactor.of({*self._hidden, *in_secrets}, masking.public)
+        secrets = (value for body, _ in versions if resembles_secret(body) for value in secret_values(body))
+        self._of_all = Redactor.of({*self._hidden, *secrets}, masking.public)
         self.text = cache(lambda text: REDACTOR.text(self._of_all.mask(text)))
         self._key = cache(lambda key: printable(self._of_hidden.mask(key)))
 
@@ -116,10 +112,8 @@ class Mask:
                 for key, child in value.items()
             }
         if isinstance(value, list):
-            return [
-                self._walk(item, counterpart_in(other, item, index), path, rules, side)
-                for index, item in enumerate(value)
-            ]
+            pairs = ((item, counterpart_in(other, item, index)) for index, item in enumerate(value))
+            return [self._walk(*pair, path, rules, side) for pair in pairs]
         shown = self._leaf(value, other, path, rules)
         is_comparable = other is not ABSENT and not isinstance(other, dict | list)
         if is_comparable and other != value and shown == self._leaf(other, value, path, rules):

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from gitsync.apply.applier import DryRunResult
@@ -20,14 +19,7 @@ from gitsync.cluster.errors import ApiError
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
 from gitsync.diff.fields import only_declared
-from gitsync.diff.findings import (
-    COLLECTED,
-    RELEASED,
-    Finding,
-    Findings,
-    hook_reason,
-    unsuffixed,
-)
+from gitsync.diff.findings import COLLECTED, RELEASED, Finding, Findings, hook_reason, unsuffixed
 from gitsync.gc.plan import PrunePlan
 from gitsync.model import kinds
 from gitsync.model.annotations import COPY_OF
@@ -61,11 +53,10 @@ class PlanReader:
     applied: AppliedRelease
     found: Findings  # what the `add_` methods fill in
 
-    @cached_property
-    def _generated(self) -> dict[Ref, Ref]:
-        """Maps the ConfigMaps and Secrets that Kustomize hashed from their original names."""
+    def __post_init__(self) -> None:
+        # The ConfigMaps and Secrets that Kustomize hashed, by their original names.
         generated = (ref for ref, item in self.desired.items() if item.collected and not item.copy_of)
-        return {self.found.names.ref(ref): ref for ref in generated}
+        self._generated = {self.found.names.ref(ref): ref for ref in generated}
 
     def add_steps(self, steps: Sequence[Step], dry_run: DryRunResult, result: Report) -> None:
         def look(step: Step) -> Finding | None:
@@ -104,12 +95,9 @@ class PlanReader:
             if reason := hook_reason(its_phases.__contains__):
                 self._add(ref, "hook", reason, after=self.desired[ref].body)
 
-    def add_prunes(
-        self, prunes: PrunePlan, waits_for: Callable[[Ref], str | None], observed: Observed
-    ) -> None:
-
+    def add_prunes(self, prunes: PrunePlan, user_of: Callable[[Ref], str | None], observed: Observed) -> None:
         for candidate in prunes.delete:
-            self._add(candidate.ref, "prune", (user := waits_for(candidate.ref)) and f"it waits for {user}")
+            self._add(candidate.ref, "prune", (user := user_of(candidate.ref)) and f"it waits for {user}")
         for ref in prunes.held:
             self._add(ref, "held", prunes.hold and prunes.hold.reason)
         for candidate in prunes.release:

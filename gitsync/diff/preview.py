@@ -31,17 +31,13 @@ def preview(rendered: Rendered, app: AppSpec, settings: Settings) -> list[Json]:
     }
     desired = hash_config(declared, replace(naming, names=naming.names | masked), {}, _NO_SALT)
     items = sorted(desired.values(), key=lambda item: stage_of(item.ref.group_kind))
-    bodies = [
-        masked_secret(item.body) if resembles_secret(item.body) else item.body
-        for item in items
-        if item.policy.mode != "ignore"
-    ]
-    return _without_decrypted(bodies, masking) if masking.values else bodies
-
-
-def _without_decrypted(bodies: list[Json], masking: Masking) -> list[Json]:
+    bodies = [item.body for item in items if item.policy.mode != "ignore"]
+    bodies = [masked_secret(body) if resembles_secret(body) else body for body in bodies]
     redactor = Redactor.of(masking.values, masking.public)
+    return [_without_decrypted(body, masking, redactor) for body in bodies] if masking.values else bodies
 
+
+def _without_decrypted(body: Json, masking: Masking, redactor: Redactor) -> Json:
     def mask(value: Any, path: KeyPath) -> Any:
         if isinstance(value, dict):
             return {
@@ -52,9 +48,6 @@ def _without_decrypted(bodies: list[Json], masking: Masking) -> list[Json]:
             return [mask(child, path) for child in value]
         return masking.shown(path, value) or (redactor.mask(value) if isinstance(value, str) else value)
 
-    def masked(body: Json) -> Json:
-        result = {key: part if key in _NEVER_MASKED else mask(part, (key,)) for key, part in body.items()}
-        identity = {key: body["metadata"][key] for key in ("name", "namespace") if key in body["metadata"]}
-        return result | {"metadata": result["metadata"] | identity}
-
-    return [masked(body) for body in bodies]
+    result = {key: part if key in _NEVER_MASKED else mask(part, (key,)) for key, part in body.items()}
+    identity = {key: body["metadata"][key] for key in ("name", "namespace") if key in body["metadata"]}
+    return result | {"metadata": result["metadata"] | identity}

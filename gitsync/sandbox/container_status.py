@@ -77,7 +77,8 @@ class Container:
         if "waiting" not in state or last_state:
             identity = f"{self.pod_uid}/{self.spec['name']}/{restarts}"
             status["containerID"] = f"simulated://{_digest(identity)}"
-            status["imageID"] = image if "@" in image else f"{_repository(image)}@sha256:{_digest(image)}"
+            repository = image.removesuffix(f":{tag_of(image)}")
+            status["imageID"] = image if "@" in image else f"{repository}@sha256:{_digest(image)}"
         return status
 
 
@@ -91,13 +92,8 @@ def stopped(status: Json, exit_code: int, now: str) -> Json:
 
 
 def _terminated(exit_code: int, reason: str, started: str, finished: str) -> Json:
-    return {
-        "terminated": {"exitCode": exit_code, "reason": reason, "startedAt": started, "finishedAt": finished}
-    }
-
-
-def _repository(image: str) -> str:
-    return image.removesuffix(f":{tag_of(image)}")
+    details = {"exitCode": exit_code, "reason": reason, "startedAt": started, "finishedAt": finished}
+    return {"terminated": details}
 
 
 def _digest(text: str) -> str:

@@ -32,12 +32,10 @@ TOKEN = "GITSYNC_API_TOKEN"
 # Probes and scrapers use any host name, and a webhook carries its own signature.
 _OPEN = ("/healthz", "/readyz", "/metrics", "/webhook")
 _CALLER = "gitsync.caller"
-
 _SIGNS_OF_A_PROXY = ("forwarded", "x-forwarded-", "x-real-ip", "via")
+LOGIN_SECONDS = 12 * 3600
 
 log = logging.getLogger(__name__)
-
-LOGIN_SECONDS = 12 * 3600
 
 
 @dataclass(frozen=True)
@@ -135,7 +133,7 @@ def is_our_host(header: str | None, allowed: Collection[str]) -> bool:
 
 
 def is_local(peer: str, headers: Mapping[str, str]) -> bool:
-    """Returns whether the caller is on this machine. A proxy here may forward for anyone, so it is not."""
+    """Returns whether the caller is on this machine. A request through a proxy never counts as local."""
     is_proxied = any(name.startswith(_SIGNS_OF_A_PROXY) for name in headers)
     return _is_loopback(peer) and _is_loopback(host_name(headers.get("host", ""))) and not is_proxied
 

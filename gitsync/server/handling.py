@@ -91,9 +91,7 @@ class RequestQueue:
         self, request: Request, make: Callable[[], bytes], media_type: str = "application/json"
     ) -> Response:
         if not self._room:
-            raise HTTPException(
-                429, f"too many {self._what} are in progress; try again", {"Retry-After": "5"}
-            )
+            raise HTTPException(429, f"too many {self._what} are running; try again", {"Retry-After": "5"})
         self._room -= 1
         try:
             return Response(await self._body(request, make), media_type=media_type)

@@ -7,7 +7,8 @@ from contextlib import contextmanager
 import httpx
 import pytest
 
-from tests.support.manifests import config_map, secret, service
+from tests.support.daemons import WITH_TOKEN
+from tests.support.manifests import config_map, pvc, secret, service
 from tests.support.waiting import eventually
 
 TOKEN, NEXT_TOKEN = "first-4f1c9a7be2d05863", "sécond-90b7d3c1a6e8f254"
@@ -211,3 +212,12 @@ def test_controls_steer_the_app_and_events_tell_of_it(world, token_file):
     assert post("resume").status_code == 200
     daemon.reaches(pinned=None)
     assert {http.post(f"/api/v1/apps/nobody/{control}").status_code for control in CONTROLS} == {404}
+
+
+def test_the_reply_to_an_approval_says_how_many_objects_will_be_deleted(world):
+    daemon = world.daemon(env=WITH_TOKEN)
+    daemon.deploy(config_map(), pvc())
+    daemon.deploy(config_map(), sync="Held")
+    headers = {"Authorization": f"Bearer {WITH_TOKEN['GITSYNC_API_TOKEN']}"}
+    reply = daemon.http.post(f"/api/v1/apps/{world.name}/approve", headers=headers)
+    assert reply.json() == {"message": f"Approved: 1 object of app {world.name} will be deleted."}
