@@ -41,7 +41,7 @@ def verdict(diff: Diff) -> str:
     """Summarizes a diff in one line, which holds no text from Git."""
     counts = [f"{diff.counts[action]} {words}" for action, words in _COUNTED.items() if action in diff.counts]
     if diff.errors and not (counts or diff.matching):
-        return "cannot be _compared"
+        return "cannot be compared"
     adopted = f" ({diff.counts['adopt']} to adopt)" if "adopt" in diff.counts else ""
     parts = [f"{diff.matching} {'matches' if diff.matching == 1 else 'match'}{adopted}", *counts]
     if diff.has_changes or adopted:

@@ -105,13 +105,11 @@ def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known
     change_controls(store, app, lambda now: {**_NOT_SUSPENDED, "rollback": pin})
     pin = _once_checked(store, app, pin)
     if pin.refused:
-        from gitsync.sync.rollback import refusal  # it imports the renderers, which would slow every control
-
         restored = {key: getattr(before, key) for key in (*_NOT_SUSPENDED, "rollback")}
         change_controls(
             store, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}
         )
-        raise Failure(refusal(pin, app))
+        raise Failure(pin.refusal(app))
     lines = [f"{app} is no longer suspended, so that the rollback can be applied"] if before.suspended else []
     lines.append(
         f"{app} is pinned to {pin.to[:10]}, until `gitsync resume {app}` or a commit that changes it"

@@ -15,7 +15,7 @@ from gitsync.runtime.queue import FairPool, WorkQueue
 from gitsync.sources.repository import Repository
 from gitsync.store.commits import RepoAndRef, write_seen_commits
 from gitsync.store.fence import WriteFence
-from gitsync.store.store import Store
+from gitsync.store.store import RecordPart, Store
 
 _POLLS_AT_ONCE = 16
 _SECONDS_TO_BATCH_COMMITS = 0.25
@@ -68,6 +68,7 @@ class SeenCommits:
         self._fence = WriteFence(None)
         self._seen: dict[RepoAndRef, str] = {}
         self._unwritten: set[RepoAndRef] = set()
+        self._known: RecordPart | None = None
         self._lock = threading.Lock()
         self._task = queue.task(pool, self._write)
 
@@ -85,7 +86,8 @@ class SeenCommits:
         with self._lock:
             fence, due = self._fence, {source: self._seen[source] for source in self._unwritten}
         try:
-            write_seen_commits(self._store.guarded_by(fence.writing), due, fence.identity)
+            store, known, self._known = self._store.guarded_by(fence.writing), self._known, None
+            self._known = write_seen_commits(store, due, fence.identity, known)
         except Failure:
             return None if fence.lease and fence.lease.is_lost else _SECONDS_AFTER_A_FAILED_WRITE
         with self._lock:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gitsync.model.problems import Problem
+
 
 class _Stored(BaseModel):
     # Keys that a later version adds are kept when this one rewrites the controls.
@@ -25,6 +27,10 @@ class Rollback(_Stored):
     checked: bool = False  # a sync has tried to render `to`
     ended_suspension: str | None = None  # the reason of the suspension that it ended, until `to` is checked
     refused: str | None = None  # why `to` does not render
+
+    def refusal(self, app: str) -> Problem:
+        fix = f"commit a fix, or choose another commit from `gitsync history {app}` and pass it with --to"
+        return Problem(f"{app} cannot be rolled back to {self.to[:10]}: {self.refused}", fix)
 
 
 class Controls(_Stored):

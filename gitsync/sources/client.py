@@ -33,12 +33,15 @@ _INSTALL_GIT = "install git 2.31 or later, and put it on PATH"
 class GitError(Exception):
     """git ran and failed. The caller knows what that means, and turns it into a Failure."""
 
-    def __init__(self, stderr: str) -> None:
+    def __init__(self, stderr: str, code: int = 1) -> None:
         self.stderr = stderr
+        self.was_killed = code < 0
         lines = (line.strip().removeprefix("fatal: ").removeprefix("error: ") for line in stderr.splitlines())
         # After the cause, git prints this line and some general advice.
         cause = "; ".join(filter(None, lines)).partition("; Could not read from remote repository")[0]
-        super().__init__(REDACTOR.text(cause)[:600] or "git gave no reason")
+        super().__init__(
+            REDACTOR.text(cause)[:600] or ("git was killed" if self.was_killed else "git gave no reason")
+        )
 
 
 class GitTimeout(Failure):
@@ -93,7 +96,7 @@ class GitClient:
             try:
                 yield from self.processes.stream(handle.proc, limits, stdin)
             except ExitError as error:
-                raise GitError(error.stderr) from None
+                raise GitError(error.stderr, error.code) from None
             except OutputTooLarge:
                 message = f"git {command} listed over {most_bytes:,} bytes for {self.subject}"
                 raise Failure(Problem(message, "keep the manifests in a smaller repository")) from None

@@ -28,7 +28,8 @@ def open_remote_base(
         sha = git.run("rev-parse", "FETCH_HEAD^{commit}", at=folder, verify=True).decode().strip()
         return RemoteBaseTree(git, folder, objects.list_commit(git, folder, sha).files)
     except GitError as error:
-        raise Failure(Problem(str(error))) from None
+        fix = "check the memory limit" if error.was_killed else None
+        raise Failure(Problem(str(error), fix, transient=error.was_killed)) from None
 
 
 class RemoteBaseTree:

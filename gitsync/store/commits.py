@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from gitsync.model.digests import digest
 from gitsync.model.objects import Json
-from gitsync.store.store import Store
+from gitsync.store.store import RecordPart, Store
 
 _PART = "commits"
 _MOST_REFS = 4000  # they fit in a ConfigMap even with the longest replica names
@@ -21,15 +21,17 @@ def read_seen_commit(store: Store, source: RepoAndRef, replica: str) -> str | No
     return seen.get("commit") if seen.get("replica") == replica else None
 
 
-def write_seen_commits(store: Store, commits: Mapping[RepoAndRef, str], replica: str) -> None:
-    """Stores each commit with the replica that saw it."""
+def write_seen_commits(
+    store: Store, commits: Mapping[RepoAndRef, str], replica: str, known: RecordPart | None = None
+) -> RecordPart:
+    """Stores each commit with the replica that saw it. `known` is the last result, and saves a read."""
     new = {_key(source): {"commit": sha, "replica": replica} for source, sha in commits.items()}
 
     def edit(old: Json) -> Json:
         others = [(key, seen) for key, seen in old.items() if key not in new]
         return dict([*others, *new.items()][-_MOST_REFS:])
 
-    store.change("", _PART, edit)
+    return store.change("", _PART, edit, known)
 
 
 def _key(source: RepoAndRef) -> str:

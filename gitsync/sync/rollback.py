@@ -12,7 +12,7 @@ from gitsync.model.health import Verdict
 from gitsync.model.history import HistoryEntry, RolloutAnalysis
 from gitsync.model.kinds import CONFIG
 from gitsync.model.objects import Json, Ref
-from gitsync.model.problems import Failure, Problem
+from gitsync.model.problems import Failure
 from gitsync.model.redact import REDACTOR
 from gitsync.sync.outcome import Outcome
 
@@ -95,11 +95,6 @@ def controls_for(pin: Rollback | None) -> Json:
     # Otherwise drift repair would undo a hotfix, with nothing to put in its place.
     suspension = {"suspended": True, "suspended_because": pin.ended_suspension or None} if pin.refused else {}
     return {"rollback": pin.model_copy(update={"ended_suspension": None}), **suspension}
-
-
-def refusal(pin: Rollback, app: str) -> Problem:
-    fix = f"commit a fix, or choose another commit from `gitsync history {app}` and pass it with --to"
-    return Problem(f"{app} cannot be rolled back to {pin.to[:10]}: {pin.refused}", fix)
 
 
 def _is_transient(failure: Failure) -> bool:

@@ -31,7 +31,7 @@ from gitsync.sync.plan import Plan, Scope
 from gitsync.sync.planner import Planner
 from gitsync.sync.release import Release, ReleaseBuilder
 from gitsync.sync.rendering import fetch, is_customised
-from gitsync.sync.rollback import CommitUnavailable, checked_pin, controls_for, refusal, updated_pin
+from gitsync.sync.rollback import CommitUnavailable, checked_pin, controls_for, updated_pin
 from gitsync.sync.siblings import AppDirectory, Siblings
 from gitsync.sync.state import AppState
 from gitsync.sync.takeover import inherit_finished_jobs
@@ -88,7 +88,7 @@ class Syncer:
             return
         pin = outcome.rollback = self._update_pin(sha, state.controls, set_controls, outcome)
         if pin and pin.refused:
-            raise Failure(refusal(pin, self._app.name))
+            raise Failure(pin.refusal(self._app.name))
         snapshot = fetch(self._repository, self._app, pin.to if pin else sha)
         outcome.commit = snapshot.commit
         last = state.release if was_settled and not pin and self._follows(state.release, sha) else None

@@ -3,14 +3,16 @@
 import pytest
 from markdown_it import MarkdownIt
 
-from gitsync.cli.diff_format import as_markdown, object_lines, summary_lines
+from gitsync.cli.diff_format import as_markdown, object_lines, summary_lines, verdict
 from gitsync.diff import report as limits
 from gitsync.diff.findings import Finding, Findings, OriginalNames
 from gitsync.diff.report import report
 from gitsync.model.annotations import Policy
 from gitsync.model.desired import Desired
+from gitsync.model.diff import Diff
 from gitsync.model.objects import Origin, Ref, group_kind_of
 from gitsync.model.problems import Problem
+from gitsync.model.status import ErrorStatus
 from tests.diff.helpers import fields
 from tests.support import manifests as m
 
@@ -82,3 +84,8 @@ def test_an_error_does_not_quote_what_would_be_masked_in_the_live_object():
     problem = Problem('denied: "only-live" may not become "value"', ref=live.ref)
     diff = diff_with(problems=[problem], refused={live.ref: live})
     assert diff.errors[0].message == 'denied: "***" may not become "value"'
+
+
+def test_an_app_that_does_not_render_cannot_be_compared():
+    error = ErrorStatus.of(Problem("invalid YAML"))
+    assert verdict(Diff(app="shop", base=None, target=None, errors=[error])) == "cannot be compared"

@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 
 from gitsync.render.context import Context
@@ -126,3 +129,14 @@ def test_submodule_of_a_remote_base_is_not_fetched(server, library):
     problem = refusal(using(f"{server.url}/git/library//lib"), kustomize=ALLOW)
     assert "submodule whose files were not fetched" in problem.message
     assert not any("other" in path for path in server.requests)
+
+
+def test_a_git_that_is_killed_is_tried_again(server, library, tmp_path, monkeypatch):
+    (wrapper := tmp_path / "bin" / "git").parent.mkdir()
+    wrapper.write_text(
+        f'#!/bin/sh\ncase " $* " in *" fetch "*) kill -9 $$;; esac\nexec {shutil.which("git")} "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
+    problem = refusal(using(server.url + "/git/library//base"), kustomize=ALLOW)
+    assert (problem.transient, problem.fix) == (True, "check the memory limit")
