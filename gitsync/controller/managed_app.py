@@ -65,7 +65,7 @@ class ManagedApp:
             installation.store.guarded_by(fence.writing),
             installation.target_of(app).guarded_by(fence.writing),
         )
-        self.inbox = inbox = Inbox(wake)
+        self.inbox = inbox = Inbox(wake, on_status)
         subscription = Subscription(app, cache, inbox) if cache else None
         self.status = StatusBuilder(app, store.namespace, fence.identity, inbox, subscription)
         self.writer = StatusWriter(app.name, store, fence.identity, self.status, repository)

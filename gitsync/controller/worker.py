@@ -60,7 +60,7 @@ class AppWorker:
         self._trace = queue.task(context.status_writes, self._trace_lineage, on_stopped)
         self._tasks = self._pass, self._fetch, self._publish, self._trace
         self._managed = ManagedApp(
-            app, context.installation, fence, repository, cache, self._wake, self._status_changed
+            app, context.installation, fence, repository, cache, self._pass.request, self._status_changed
         )
         self.inbox = self._managed.inbox
 
@@ -118,10 +118,6 @@ class AppWorker:
         """Reports Syncing once the worker is stopped, because its status is out of date."""
         return status.model_copy(update={"sync": "Syncing"}) if self.is_stopped else status
 
-    def _wake(self, seconds: float) -> None:
-        self._pass.request(seconds)
-        self._status_changed()
-
     def _status_changed(self) -> None:
         self._context.on_status(self.app.name)
         gap = self._published_at + _SECONDS_BETWEEN_STATUS_WRITES - time.monotonic()
@@ -132,7 +128,8 @@ class AppWorker:
         if result.state.attempt is not self._traced:
             self._traced = result.state.attempt
             self._trace.request()
-        self._status_changed()
+        if result.requeue_after != 0:  # an app that only gave way to others has nothing to report yet
+            self._status_changed()
         return result.requeue_after
 
     def _fetch_head(self) -> float | None:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import Field
 
+from gitsync.cluster.errors import suppress_status
 from gitsync.model.history import Definition, History, RolloutAnalysis
 from gitsync.model.kinds import SECRET
 from gitsync.model.objects import Json, Ref, dig
@@ -45,6 +46,10 @@ def read_definition(store: Store, app: str, digest: str) -> Json | None:
 def write_definition(store: Store, app: str, definition: Definition, in_use: Sequence[str]) -> None:
     """Adds a definition. `in_use` has the digests to keep, newest first; the oldest go if space runs out."""
     ref = definitions_ref(store, app)
+    if len(in_use) == 1 and len(first := packed(definition.content)) <= _MOST_BYTES:
+        with suppress_status(409):  # an app's first release need not read the Secret
+            store.save(ref, labels_of(app, _DEFINITIONS), {"data": {definition.digest: first}}, "")
+            return
     old = store.cluster.get(ref)
     before = dig(old, "data") or {}
     available = {definition.digest: packed(definition.content)} | before

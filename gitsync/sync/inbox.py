@@ -35,10 +35,11 @@ class Messages:
 
 
 class Inbox:
-    def __init__(self, wake: Callable[[float], None]) -> None:
-        """`wake` asks for a pass within that many seconds."""
+    def __init__(self, wake: Callable[[float], None], on_event: Callable[[], None] = lambda: None) -> None:
+        """`wake` asks for a pass within that many seconds. `on_event` is called for each watch event."""
         self.interrupt = Interrupt()
         self._wake = wake
+        self._on_event = on_event
         self._state = AppState()
         self._messages = Messages()
         self._lock = threading.RLock()
@@ -73,6 +74,7 @@ class Inbox:
             self._messages.fields["controls"] = controls
             self.interrupt.halt()
         self.request_sync()
+        self._on_event()
 
     def request_sync(self) -> None:
         """Asks for a sync that looks at every object."""
@@ -86,6 +88,7 @@ class Inbox:
             self._messages.edited.update(edited)
             self._messages.health_changed = True
         self._wake(0 if edited else _SECONDS_TO_BATCH_STATUS_EVENTS)
+        self._on_event()
 
     def job_ended(self, job: Ref, result: JobResult) -> None:
         with self._lock:

@@ -133,9 +133,8 @@ def test_submodule_of_a_remote_base_is_not_fetched(server, library):
 
 def test_a_git_that_is_killed_is_tried_again(server, library, tmp_path, monkeypatch):
     (wrapper := tmp_path / "bin" / "git").parent.mkdir()
-    wrapper.write_text(
-        f'#!/bin/sh\ncase " $* " in *" fetch "*) kill -9 $$;; esac\nexec {shutil.which("git")} "$@"\n'
-    )
+    die_on_fetch = 'case " $* " in *" fetch "*) kill -9 $$;; esac'
+    wrapper.write_text(f'#!/bin/sh\n{die_on_fetch}\nexec {shutil.which("git")} "$@"\n')
     wrapper.chmod(0o755)
     monkeypatch.setenv("PATH", str(wrapper.parent), prepend=os.pathsep)
     problem = refusal(using(server.url + "/git/library//base"), kustomize=ALLOW)
