@@ -11,7 +11,7 @@ from gitsync.model.history import Definition, History, RolloutAnalysis
 from gitsync.model.kinds import SECRET
 from gitsync.model.objects import Json, Ref, dig
 from gitsync.store.record_format import packed, unpacked
-from gitsync.store.store import HISTORY, Store, labels_of
+from gitsync.store.store import HISTORY, RecordPart, Store, labels_of
 
 _DEFINITIONS = "definitions"
 _MOST_BYTES = 768 * 1024  # of all definitions together, in base64. A Secret can hold 1 MiB
@@ -28,9 +28,10 @@ def read_history(store: Store, app: str) -> StoredHistory:
     return stored.model_copy(update={"history": [entry.with_id() for entry in stored.history]})
 
 
-def write_history(store: Store, app: str, stored: StoredHistory) -> None:
+def write_history(store: Store, app: str, stored: StoredHistory, known: RecordPart | None) -> RecordPart:
+    """Stores the history. `known` is the last result, and saves a read."""
     content = stored.model_dump(mode="json", exclude_defaults=True)
-    store.change(app, HISTORY, lambda old: content)
+    return store.change(app, HISTORY, lambda old: content, known)
 
 
 def definitions_ref(store: Store, app: str) -> Ref:

@@ -17,7 +17,7 @@ from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Change
 from gitsync.store.history import StoredHistory, read_history, write_definition, write_history
-from gitsync.store.store import Store
+from gitsync.store.store import RecordPart, Store
 from gitsync.sync.outcome import Outcome
 from gitsync.sync.rollback import can_be_blamed, updated_analysis, why_roll_back
 
@@ -37,6 +37,7 @@ class ReleaseHistory:
         self._timeout = health_timeout
         self._current = StoredHistory(history=[])
         self._saved: StoredHistory | None = None  # None until it is loaded
+        self._part: RecordPart | None = None
         self._definition: Definition | None = None
         self._saved_definition: Definition | None = None
         self._changes: list[Change] = []
@@ -49,12 +50,14 @@ class ReleaseHistory:
     def load(self) -> Sequence[HistoryEntry]:
         if self._saved is None:
             self._current = self._saved = read_history(self._store, self._app)
+            self._part = None if self._saved.history else RecordPart({})
         return self._current.history
 
     def save(self) -> None:
         if self._saved is not None and self._current != self._saved:
             self._save_definition()
-            write_history(self._store, self._app, self._current)
+            known, self._part = self._part, None  # a write that fails may still land
+            self._part = write_history(self._store, self._app, self._current, known)
             self._saved = self._current
 
     def changed(self, change: Change) -> None:
