@@ -19,11 +19,11 @@ _END = "end-of-history"
 class ArchivingPlane(ControlPlane):
     has_watch_cache = True
 
-    def _launch(self, name, arguments):
+    def _launch(self, name, arguments, is_ready):
         if name == API_SERVER:
             cache = f"--watch-cache={str(self.has_watch_cache).lower()}"
             arguments = [*arguments, "--etcd-compaction-interval=0", cache]
-        return super()._launch(name, arguments)
+        return super()._launch(name, arguments, is_ready)
 
 
 def snapshot(world):
