@@ -51,10 +51,8 @@ class Daemon:
         only: str | None = None,
     ) -> None:
         """With `only`, the other apps are not run, but objects can still be handed over to them."""
-        config, home = (
-            apps if isinstance(apps, Config) else Config.of(apps),
-            Cluster(connect(), settings.scope),
-        )
+        config = apps if isinstance(apps, Config) else Config.of(apps)
+        home = Cluster(connect(), settings.scope)
         self._settings = settings
         self._only = only
         self._lock = threading.RLock()  # for changes to the set of apps; never held over a request

@@ -129,15 +129,15 @@ def test_a_webhook_that_is_not_up_holds_up_only_its_objects_and_the_prune(world)
     assert (world.names("ConfigMap"), world.names("Service")) == ({"new"}, {"web"})
 
 
-@pytest.mark.parametrize("mend", ["change", "remove"])
-def test_a_new_webhook_goes_in_last_and_a_commit_can_mend_a_dead_one(world, mend):
+@pytest.mark.parametrize("fix", ["change", "remove"])
+def test_a_new_webhook_goes_in_last_and_a_commit_can_fix_a_dead_one(world, fix):
     _, configuration = dead_webhook(world, "configmaps", world.state_namespace)
     world.commit(configuration, config_map(key="one"))
     world.sync()
     assert [change.kind for change in world.changes][-2:] == ["ConfigMap", configuration["kind"]]
     wait_until_refused(world, "POST", world.path("ConfigMap"), config_map("probe"))
     configuration["webhooks"][0]["failurePolicy"] = "Ignore"
-    world.deploy(*[configuration][: mend == "change"], config_map(key="two"))
+    world.deploy(*[configuration][: fix == "change"], config_map(key="two"))
     assert world.get("ConfigMap", "settings")["data"] == {"key": "two"}
 
 

@@ -49,8 +49,10 @@ def test_a_release_is_blamed_for_what_it_changed_and_only_for_a_while(
     trial = RolloutAnalysis(
         started_at=START, applied_at=START, was_healthy_before=was_healthy_before, changed={WEB}
     )
-    unwell = [(degraded, Verdict("Degraded", "it crashes"))]
-    assert bool(why_roll_back(trial, entry(healthy=became_healthy), unwell, 300, after(seconds))) is is_undone
+    unhealthy = [(degraded, Verdict("Degraded", "it crashes"))]
+    assert (
+        bool(why_roll_back(trial, entry(healthy=became_healthy), unhealthy, 300, after(seconds))) is is_undone
+    )
 
 
 def test_a_later_sync_such_as_an_approved_prune_does_not_restart_the_clock():

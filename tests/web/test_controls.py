@@ -1,4 +1,4 @@
-"""Someone on call logs in and mends an app from the page, in real Chromium against a real daemon."""
+"""Someone on call logs in and fixes an app from the page, in real Chromium against a real daemon."""
 
 import pytest
 
