@@ -228,13 +228,21 @@ class Applier:
             self._settled_at = time.monotonic() + _SECONDS_TO_SETTLE
 
     def _write_one(self, step: Step) -> None:
+        patching: Write | None = None  # an earlier attempt, whose patches may have made the whole change
+
         def attempt(again: bool) -> None:
-            write = self._checked.pop(step.ref, None)
-            if write is None:
-                write = self._merger.prepare(step, look_again=again)
-                if self._needs_nothing(step, write):
-                    return
-            live = self._merger.perform(step, write)
+            nonlocal patching
+            checked = self._checked.pop(step.ref, None)
+            write = checked or self._merger.prepare(step, look_again=again)
+            if patching and write.verb is None and write.live and write.note.sync == "Synced":
+                # Only the patch that sets the fields' owner can be left. Without it they are never removed.
+                live = self._merger.perform(step, write) if write.patches else write.live
+                write = replace(patching, note=write.note)
+            elif checked or not self._needs_nothing(step, write):
+                patching = write if write.patches else patching
+                live = self._merger.perform(step, write)
+            else:
+                return
             if write.note.sync != "OutOfSync":  # otherwise the next sync must look at it again
                 self._written[step.ref] = step.entry_after(live)
                 self.result.seen[step.ref] = live

@@ -164,3 +164,23 @@ def test_a_null_limit_is_no_limit_unless_an_earlier_version_made_it_zero(world):
         "new": None,
         "old": "0",
     }
+
+
+def test_a_repair_that_loses_a_race_between_its_patches_is_finished_and_reported(world):
+    writes = []
+
+    def change_it_before_the_second_patch(request):
+        if request.is_write and "/deployments/" in request.path:
+            writes.append(request)
+            if len(writes) == 2:
+                world.patch("Deployment", "web", {"metadata": {"labels": {"touched": "yes"}}})
+
+    world.deploy(web("A=1 B=$(A) A=2"))
+    edit = [{"op": "replace", "path": "/spec/template/spec/containers/0/env/0/value", "value": "evil"}]
+    path = f"{world.path('Deployment', 'web')}?fieldManager=kubectl-edit"
+    world.request("PATCH", path, edit, "application/json-patch+json")
+    world.behind_proxy().interfere = change_it_before_the_second_patch
+    assert (world.sync().sync, [change.verb for change in world.changes]) == ("Synced", ["repaired"])
+    assert live_env(world) == env("A=1 B=$(A) A=2")
+    world.deploy(deployment(replicas=0))
+    assert live_env(world) is None
