@@ -52,7 +52,7 @@ class Replica:
 
     def await_listening(self):
         def has_said_where():
-            assert self.process.poll() is None, f"{self.logs[-1]} ended as it started"
+            assert (status := self.process.poll()) is None, f"{self.logs[-1]} ended with status {status}"
             lines = self.logs[-1].read_text().split("\n")[:-1]
             if line := next((line for line in lines if "listening on" in line), None):
                 self._url = json.loads(line)["message"].split()[-1].rstrip("/")
