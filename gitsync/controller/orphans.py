@@ -6,7 +6,6 @@ import logging
 import threading
 from collections.abc import Callable, Collection, Iterator
 
-from gitsync.cluster.watch import Watch
 from gitsync.model.annotations import RECORD_LABEL
 from gitsync.model.kinds import CONFIG_MAP
 from gitsync.model.objects import Json
@@ -46,15 +45,8 @@ class Orphans:
         self._marking: str | None = None
         self._lock = threading.Lock()
         self.task = queue.task(pool, self._refresh)
-        self._watch = Watch(
-            store.cluster,
-            CONFIG_MAP,
-            self,
-            timeout=directory.settings.watch_timeout,
-            namespace=store.namespace,
-            labels=f"{PART_LABEL}={INVENTORY}",
-            metadata_only=True,
-        )
+        labels, timeout = f"{PART_LABEL}={INVENTORY}", directory.settings.watch_timeout
+        self._watch = store.watch(CONFIG_MAP, labels, self, timeout, metadata_only=True)
 
     def configured(self, names: Collection[str] | None) -> None:
         """Sets the configured apps. None means that some are not known, so no record is an orphan."""

@@ -13,6 +13,7 @@ from gitsync.config import AppSpec
 from gitsync.diff.findings import Findings, OriginalNames
 from gitsync.diff.plan_reader import AppliedRelease, PlanReader
 from gitsync.diff.report import report
+from gitsync.health.rules import assess
 from gitsync.model.diff import Diff
 from gitsync.model.files import Commit, Snapshot, Tree
 from gitsync.model.problems import Failure, Problem
@@ -75,7 +76,7 @@ def diff_cluster(
         dry_run = applier.dry_run(plan.steps, plan.conflicts)
         reader.add_steps(plan.steps, dry_run, applier.result)
         found.problems += release.awaited
-        if hooks := hooks_of(plan, app, record, target, siblings, _nothing):
+        if hooks := hooks_of(plan, app, record, target, siblings, assess, _nothing):
             reader.add_hooks(hooks)
             problems = hooks.check(applier.changing)
             found.problems += [p for p in problems if not (p.ref and dry_run.needs_foundations(p.ref))]

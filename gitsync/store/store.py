@@ -175,8 +175,24 @@ class Store:
         self.cluster.ensure_namespace(self.namespace)
         return self.cluster.create(ref, body)
 
-    def watch(self, kind: GroupKind, labels: str, handler: WatchHandler, timeout: float) -> Watch:
-        return Watch(self.cluster, kind, handler, timeout=timeout, namespace=self.namespace, labels=labels)
+    def watch(
+        self,
+        kind: GroupKind,
+        labels: str,
+        handler: WatchHandler,
+        timeout: float,
+        *,
+        metadata_only: bool = False,
+    ) -> Watch:
+        return Watch(
+            self.cluster,
+            kind,
+            handler,
+            timeout=timeout,
+            namespace=self.namespace,
+            labels=labels,
+            metadata_only=metadata_only,
+        )
 
     def _list(self, labels: str) -> list[Json]:
         found = self.cluster.items(CONFIG_MAP, self.namespace, labels=labels, metadata_only=True)

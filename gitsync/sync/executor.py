@@ -41,7 +41,7 @@ class Executor:
         self._app = app
         self._record = record
         self._target = target
-        self._judge = judge_of(app)
+        self._judge = partial(assess, checks=Checks(app.health_checks))
         self._on_change = on_change
         self._backoff = DriftBackoff()
         self._why_job_failed = why_job_failed
@@ -50,7 +50,7 @@ class Executor:
 
     def sync(self, plan: Plan, planner: Planner, siblings: Siblings, outcome: Outcome) -> None:
         record, release, applier = self._record, plan.release, self._applier(plan)
-        hooks = hooks_of(plan, self._app, record, self._target, siblings, self._on_change)
+        hooks = hooks_of(plan, self._app, record, self._target, siblings, self._judge, self._on_change)
         recovery = WebhookRecovery(self._app.name, self._target, plan, planner, applier, self._on_change)
         rollout = Rollout(applier, plan.steps, self._health_wait(plan), hooks)
         with reporting_to(outcome):
@@ -152,12 +152,14 @@ class Executor:
         return not report.notes
 
 
-def judge_of(app: AppSpec) -> Judge:
-    return partial(assess, checks=Checks(app.health_checks))
-
-
 def hooks_of(
-    plan: Plan, app: AppSpec, record: Record, target: Target, siblings: Siblings, on_change: OnChange
+    plan: Plan,
+    app: AppSpec,
+    record: Record,
+    target: Target,
+    siblings: Siblings,
+    judge: Judge,
+    on_change: OnChange,
 ) -> Hooks | None:
     if plan.hook_run is None:
         return None
@@ -167,7 +169,7 @@ def hooks_of(
         plan.hook_run,
         plan.hooks,
         hands_over=siblings.hands_over,
-        judge=judge_of(app),
+        judge=judge,
         timeout=app.health_timeout,
         on_change=on_change,
     )
