@@ -126,6 +126,7 @@ class AppSummary(ApiModel):
     health_message: str | None = None  # about its worst object
     grace_until: datetime | None = None  # the first among its objects, while none is Degraded
     assumed_count: int = 0  # how many objects count as Healthy although their health was not read
+    paused_count: int = 0  # how many objects are paused, and so may differ from Git
     suspended: bool = False
     pinned: str | None = None
     pinned_release: str | None = None  # its ID, if the pinned commit made a release
@@ -136,6 +137,7 @@ class AppSummary(ApiModel):
     polled_at: datetime | None = None  # when Git last answered
     object_count: int
     errors: list[ErrorStatus]
+    git_errors: list[ErrorStatus] = Field(default_factory=list)  # why the last poll failed; in `errors` too
     warnings: list[ErrorStatus] = Field(default_factory=list)  # what gitsync keeps or cannot judge
     held: HoldStatus | None = None
     replica: str | None = None  # the live process that holds it

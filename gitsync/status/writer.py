@@ -83,12 +83,13 @@ class StatusWriter:
 
 def as_stored(status: AppStatus) -> Json:
     """Returns the status part's content, cut so that it always fits a ConfigMap."""
-    lists = {"errors", "warnings", "objects", "kept", "old_copies", "skipped"}
+    lists = {"errors", "git_errors", "warnings", "objects", "kept", "old_copies", "skipped"}
     content = status.model_dump(mode="json", exclude={*lists, "polled_at", "recorded_at", "replica_unknown"})
     if content["held"]:
         del content["held"]["objects"][_MOST_ITEMS:]
     return _clipped(content) | {
         "errors": _rows(status.errors[:_MOST_ERRORS]),
+        "gitErrors": _rows(status.git_errors[:_MOST_ERRORS]),
         "warnings": _rows(status.warnings[:_MOST_ERRORS]),
         "objects": _rows(status.objects[:_MOST_ITEMS], defaults=False),
         "moreObjects": len(status.objects) > _MOST_ITEMS,

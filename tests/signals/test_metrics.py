@@ -79,7 +79,7 @@ def test_what_happened_is_counted_and_the_state_is_that_of_the_moment(busy):
 
 
 def test_an_app_has_few_series_and_none_once_it_is_forgotten(busy):
-    assert busy.metrics([summary()]).count(b'app="shop"') <= 24
+    assert busy.metrics([summary()]).count(b'app="shop"') <= 25
     busy.forget("shop")
     assert b"shop" not in busy.metrics([])
 
