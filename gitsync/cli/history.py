@@ -6,7 +6,7 @@ from itertools import groupby
 from gitsync.cli.formatting import COLOURS, severity_of, short, state, when
 from gitsync.cli.options import AppName, ClusterFlags, Output
 from gitsync.cli.output import Row, Span, say, say_json, suggest, table, terminal
-from gitsync.model.history import HistoryEntry, HistoryReply, last_healthy
+from gitsync.model.history import HistoryEntry, HistoryReply, default_rollback
 from gitsync.store.history import read_history
 from gitsync.store.record import load_existing
 
@@ -34,7 +34,7 @@ def history(app: AppName, cluster: ClusterFlags, output: Output = "text") -> Non
 
 
 def suggest_rollback(app: str, releases: Sequence[HistoryEntry], cluster: ClusterFlags) -> None:
-    if good := last_healthy(releases):
+    if good := default_rollback(releases):
         command = cluster.command("rollback", app)
         is_shared = any(each.output != good.output and good.commits[0] in each.commits for each in releases)
         name = f"release {good.id}" if is_shared else short(good.commits[0])

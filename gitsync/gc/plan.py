@@ -20,7 +20,7 @@ from gitsync.model.report import Note
 _NOT_INSPECTED = Inspection(Note("Unknown", "it has left Git, and is not inspected yet", recheck=True))
 _AWAITS_CONTENTS = Note("Unknown", "it has left Git, and what it holds is not inspected yet", recheck=True)
 _ALSO_DELETED = "; the prune also deletes "
-_MOST_NAMED = 10
+_MOST_NAMED, _MOST_LISTED = 10, 500
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def plan_prune(desired: DesiredSet, options: PruneOptions, facts: PruneFacts) ->
     ]
     unapproved = [it for it in deletes if it.entry.approval != "approved"]
     reason = None if options.uninstall else _why_hold(unapproved, deletes, desired, options, facts.inventory)
-    hold = _hold(reason, unapproved, facts) if reason else None
+    hold = _hold(reason, unapproved, _dependents(unapproved, deletes), facts) if reason else None
 
     approvals: dict[Ref, Approval] = {
         ref: "" if e.approval == "held" else e.approval for ref, e in entries.items()
@@ -186,16 +186,19 @@ def _why_hold(
     return f"{reason}{_ALSO_DELETED}{', '.join(map(str, others[:_MOST_NAMED]))}{more}"
 
 
-def _hold(reason: str, unapproved: Sequence[PruneCandidate], facts: PruneFacts) -> PruneHold | None:
+def _hold(
+    reason: str, unapproved: Sequence[PruneCandidate], dependents: Sequence[Ref], facts: PruneFacts
+) -> PruneHold | None:
     """Returns None if this very list is approved. A list that has changed gets a new ID."""
-    last = facts.inventory.prune_hold
+    last, also_deleted = facts.inventory.prune_hold, tuple(map(str, dependents[:_MOST_LISTED]))
     if (
         last is None
         or sorted(it.ref for it in unapproved) != facts.inventory.held()
         or reason.partition(_ALSO_DELETED)[2] != last.reason.partition(_ALSO_DELETED)[2]
+        or last.also_deleted not in ((), also_deleted)  # an older version stores none
     ):
-        return PruneHold(facts.new_id, reason)
-    return None if facts.approved == last.id else PruneHold(last.id, reason)
+        return PruneHold(facts.new_id, reason, also_deleted)
+    return None if facts.approved == last.id else PruneHold(last.id, reason, also_deleted)
 
 
 def _dependents(candidates: Sequence[PruneCandidate], deletes: Sequence[PruneCandidate]) -> list[Ref]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import dropwhile
 from typing import Literal, NamedTuple
 
 from gitsync.model.digests import digest, have_other_salts
@@ -81,7 +82,7 @@ class HistoryReply(History):
 
     @classmethod
     def of(cls, history: History) -> HistoryReply:
-        good = last_healthy(history.history)
+        good = default_rollback(history.history)
         return cls(
             history=history.history,
             rollback_to=good.commits[0] if good else None,
@@ -109,6 +110,22 @@ def last_healthy(entries: Sequence[HistoryEntry]) -> HistoryEntry | None:
         elif entry.healthy_at and not any(_are_alike(entry, other) for other in ruled_out):
             return entry
     return None
+
+
+def default_rollback(entries: Sequence[HistoryEntry]) -> HistoryEntry | None:
+    """Returns the release that a rollback by hand brings back, unless another is named.
+
+    It is older than the release in the cluster, so repeated rollbacks only ever go back.
+    """
+    if entries and entries[0].outcome == "Held":  # what waits for approval has nothing to undo
+        entries = list(dropwhile(lambda entry: not (entry.was_applied or entry.change_count), entries))
+    if entries and (current := entries[0]).rollback:
+        origins = [entry for entry in entries if entry.id == current.restores] or [
+            entry for entry in entries if not entry.rollback and _are_alike(entry, current)
+        ]
+        newer = entries[1 : entries.index(origins[0])] if origins else ()
+        entries = [entry for entry in entries if entry not in newer or entry.outcome == "RolledBack"]
+    return last_healthy(entries)
 
 
 def _are_alike(first: HistoryEntry, second: HistoryEntry) -> bool:

@@ -69,6 +69,7 @@ class PruneHold(NamedTuple):
 
     id: str  # new whenever the list is
     reason: str
+    also_deleted: tuple[str, ...] = ()  # the first of the objects that Kubernetes deletes with these
 
 
 class CommitHold(NamedTuple):

@@ -92,6 +92,9 @@ class HoldStatus(ApiModel):
     reason: str
     objects: list[str]
     command: str  # approves exactly this list
+    commit: str | None = None  # none for a prune
+    also_deleted: list[str] = Field(default_factory=list)  # what Kubernetes deletes with a prune's objects
+    approved: bool = False  # it is carried out as soon as the app can sync
 
 
 class KeptStatus(ApiModel):

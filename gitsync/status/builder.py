@@ -129,7 +129,7 @@ class StatusBuilder:
             "errors": list(dict.fromkeys(errors))[:MOST_ERRORS],
             "git_errors": list(state.head.errors),
             "warnings": [*state.warnings, *_noted_warnings(state)],
-            "held": hold_status(state.inventory, self._app.name, self._state_namespace),
+            "held": hold_status(state.inventory, controls, self._app.name, self._state_namespace),
             "replica": self._replica or None,
         }
 

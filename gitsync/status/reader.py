@@ -12,6 +12,7 @@ from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError, Unreachable
 from gitsync.health.pods import workloads_of
 from gitsync.health.trim import trim_pod
+from gitsync.model.controls import Controls
 from gitsync.model.health import GracePeriods
 from gitsync.model.kinds import CONFIG_MAP, POD, is_custom
 from gitsync.model.objects import Json, Ref
@@ -20,6 +21,7 @@ from gitsync.model.record import Entry, Inventory
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.status import AppStatus, AppSummary, ErrorStatus, ObjectStatus
 from gitsync.status.rows import hold_status, pod_fields, summary_from
+from gitsync.store.controls import read_controls
 from gitsync.store.peers import Liveness
 from gitsync.store.record import Record, load_existing
 from gitsync.store.status_part import ReportedStatus, parse_status
@@ -79,9 +81,9 @@ def recorded_status(
     rows |= {Ref(row.group, row.kind, row.namespace, row.name): row for row in status.objects}
     pods = _pods_of(target, rows)
     objects = [_with_pods(row, pods[ref]) if ref in pods else row for ref, row in rows.items()]
-    return status.model_copy(
-        update={"objects": objects, "held": hold_status(inventory, name, store.namespace)}
-    )
+    controls = read_controls(store, name) if inventory.awaiting_approval() else Controls()
+    held = hold_status(inventory, controls, name, store.namespace)
+    return status.model_copy(update={"objects": objects, "held": held})
 
 
 def _summary(reported: ReportedStatus, is_live: Callable[[str], bool]) -> AppSummary:

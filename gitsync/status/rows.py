@@ -13,6 +13,7 @@ from gitsync.gc.collector import OldCopy
 from gitsync.health.fields import text
 from gitsync.health.pods import MOUNTS, declared_images, running_images
 from gitsync.health.rules import assess_pod
+from gitsync.model.controls import Controls
 from gitsync.model.desired import Desired
 from gitsync.model.durations import format_duration
 from gitsync.model.field_paths import format_path
@@ -111,13 +112,23 @@ def pod_fields(
     }
 
 
-def hold_status(inventory: Inventory, app: str, state_namespace: str) -> HoldStatus | None:
+def hold_status(
+    inventory: Inventory, controls: Controls, app: str, state_namespace: str
+) -> HoldStatus | None:
     if (waits := inventory.awaiting_approval()) is None:
         return None
     hold, lines = waits
     command = command_in(state_namespace, f"gitsync approve {app} --id {hold.id}")
-    objects = [printable(line) for line in lines]
-    return HoldStatus(id=hold.id, reason=printable(hold.reason), objects=objects, command=command)
+    commit = inventory.commit_hold if inventory.commit_hold and inventory.commit_hold.id == hold.id else None
+    return HoldStatus(
+        id=hold.id,
+        reason=printable(hold.reason),
+        objects=[printable(line) for line in lines],
+        command=command,
+        commit=commit.commit if commit else None,
+        also_deleted=[printable(name) for name in hold.also_deleted],
+        approved=controls.approved == hold.id,
+    )
 
 
 def summary_from(name: str, inventory: Inventory, **fields: Any) -> AppSummary:

@@ -86,7 +86,7 @@ def as_stored(status: AppStatus) -> Json:
     lists = {"errors", "git_errors", "warnings", "objects", "kept", "old_copies", "skipped"}
     content = status.model_dump(mode="json", exclude={*lists, "polled_at", "recorded_at", "replica_unknown"})
     if content["held"]:
-        del content["held"]["objects"][_MOST_ITEMS:]
+        del content["held"]["objects"][_MOST_ITEMS:], content["held"]["alsoDeleted"][_MOST_ITEMS:]
     return _clipped(content) | {
         "errors": _rows(status.errors[:_MOST_ERRORS]),
         "gitErrors": _rows(status.git_errors[:_MOST_ERRORS]),

@@ -61,12 +61,14 @@ def decode_entries(stored: Mapping[str, str]) -> dict[Ref, Entry | None]:
 
 
 def encode_head(inventory: Inventory, chunks: list[str]) -> Json:
+    hold = inventory.prune_hold
     return {
         "source": inventory.source and inventory.source._asdict(),
         "size": inventory.size,
         "ref": inventory.ref,
         "revision": inventory.revision,
-        "hold": inventory.prune_hold and inventory.prune_hold._asdict(),
+        "hold": hold and {"id": hold.id, "reason": hold.reason},
+        **({"alsoDeleted": hold.also_deleted} if hold and hold.also_deleted else {}),
         "output": inventory.output,
         "gate": inventory.commit_hold and inventory.commit_hold._asdict(),
         "run": inventory.run and inventory.run._asdict(),
@@ -85,7 +87,8 @@ def decode_head(head: Json, entries: Mapping[Ref, Entry]) -> Inventory:
         size=head["size"],
         ref=head["ref"],
         revision=head["revision"],
-        prune_hold=head["hold"] and PruneHold(**head["hold"]),
+        prune_hold=head["hold"]
+        and PruneHold(**head["hold"], also_deleted=tuple(head.get("alsoDeleted", ()))),
         output=head["output"],
         commit_hold=head["gate"] and CommitHold(**head["gate"] | {"changes": tuple(head["gate"]["changes"])}),
         run=head["run"] and HookRun(**head["run"] | {"done": tuple(head["run"]["done"])}),

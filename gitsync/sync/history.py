@@ -11,7 +11,7 @@ from gitsync.model.controls import Controls, Rollback, UndoneRelease
 from gitsync.model.digests import have_other_salts
 from gitsync.model.files import Commit
 from gitsync.model.health import Verdict
-from gitsync.model.history import Definition, HistoryEntry, RolloutAnalysis, last_healthy
+from gitsync.model.history import Definition, HistoryEntry, RolloutAnalysis, default_rollback, last_healthy
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
 from gitsync.model.record import Inventory
@@ -146,7 +146,7 @@ class ReleaseHistory:
     def _definitions_in_use(self) -> list[str]:
         """The digests to keep, starting with those that a restart or a rollback would need first."""
         stored = self._current
-        entries = filter(None, (stored.running, last_healthy(stored.history), *stored.history))
+        entries = filter(None, (stored.running, *_ways_back(stored.history), *stored.history))
         digests = [each for entry in entries for each in (entry.latest_definition, entry.definition) if each]
         return list(dict.fromkeys([*(self._pin.definitions if self._pin else ()), *digests]))
 
@@ -287,9 +287,13 @@ def _undoes(pin: Rollback, entry: HistoryEntry) -> bool:
     return pin.to not in entry.commits
 
 
+def _ways_back(entries: Sequence[HistoryEntry]) -> list[HistoryEntry]:
+    return list(filter(None, (last_healthy(entries), default_rollback(entries))))
+
+
 def _bounded(entries: list[HistoryEntry], pin: Rollback | None) -> list[HistoryEntry]:
     """A run of bad commits must not push out the release to go back to, or the one that is pinned."""
-    good, pinned = last_healthy(entries), pin.release if pin else None
-    needed = [entry for entry in entries if entry is good or entry.id == pinned]
+    good, pinned = _ways_back(entries), pin.release if pin else None
+    needed = [entry for entry in entries if entry in good or entry.id == pinned]
     others = [entry for entry in entries if entry not in needed][: _MOST_ENTRIES - len(needed)]
     return [entry for entry in entries if entry in needed or entry in others]

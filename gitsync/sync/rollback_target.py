@@ -5,7 +5,7 @@ from __future__ import annotations
 import secrets
 
 from gitsync.model.controls import Controls, Rollback, UndoneRelease
-from gitsync.model.history import HistoryEntry, last_healthy
+from gitsync.model.history import HistoryEntry, default_rollback
 from gitsync.model.record import Inventory
 from gitsync.store.history import StoredHistory
 
@@ -14,7 +14,7 @@ _MOST_UNDONE = 5
 
 def releases_of(commit: str, stored: StoredHistory, inventory: Inventory) -> list[HistoryEntry]:
     """The releases of a commit. The first is the one that a rollback to that commit most likely means."""
-    running, default = stored.running, last_healthy(stored.history)
+    running, default = stored.running, default_rollback(stored.history)
 
     def has_commit(entry: HistoryEntry) -> bool:
         return commit in entry.commits or (commit, entry.output) == (inventory.revision, inventory.output)

@@ -6,7 +6,7 @@ import pytest
 
 from gitsync.model.controls import Rollback
 from gitsync.model.health import Grace, Verdict
-from gitsync.model.history import HistoryEntry, RolloutAnalysis, last_healthy
+from gitsync.model.history import HistoryEntry, RolloutAnalysis, default_rollback, last_healthy
 from gitsync.model.kinds import DEPLOYMENT
 from gitsync.model.problems import Problem
 from gitsync.sync.outcome import Outcome
@@ -103,3 +103,39 @@ def test_a_pin_holds_while_what_it_undid_is_not_known(outputs, holds):
     pin = updated_pin(pin, "next", output_of)
     assert (pin is not None) is holds
     assert pin is None or ("cannot tell" in pin.reason and updated_pin(pin, "fix", output_of) is None)
+
+
+def history(*specs):
+    """Reads "a" as a healthy release, "a<" as a rollback to it, and "a:Held" as one with that outcome."""
+    entries = []
+    for index, spec in enumerate(specs):
+        name, _, outcome = spec.partition(":")
+        made = entry(name[0], healthy=outcome in ("", "RolledBack"), outcome=outcome or "Synced")
+        origin = {"rollback": True, "restores": name[0]} if "<" in name else {}
+        fields = {"id": f"{name}{index}" if origin else name, "started_at": after(-index)} | origin
+        entries.append(made.model_copy(update=fields))
+    return entries
+
+
+@pytest.mark.parametrize(
+    ("specs", "commit"),
+    [
+        ("c b a", "b"),
+        ("b< c:RolledBack b a", "a"),
+        ("a< c:RolledBack b a", None),
+        ("b< d:RolledBack c b a", "a"),
+        ("d a< c:RolledBack b a", "a"),
+        ("z< c:RolledBack b a", "b"),
+        ("c:Held b a", "a"),
+        ("e:Held d:Superseded c:Failed b a", "a"),
+        ("b:Held a", None),
+        ("b:Held", None),
+        ("e:Held b< d:RolledBack c b a", "a"),
+        ("c:Failed b a", "b"),
+    ],
+)
+def test_a_rollback_by_hand_only_ever_goes_back(specs, commit):
+    entries = history(*specs.split())
+    without_origins = [each.model_copy(update={"restores": None}) for each in entries]  # as in format 1
+    for each in (entries, without_origins):
+        assert getattr(default_rollback(each), "commit", None) == commit
