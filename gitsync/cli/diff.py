@@ -1,6 +1,5 @@
 """`gitsync diff`."""
 
-import logging
 from collections.abc import Iterator
 from itertools import groupby
 from typing import Annotated, Literal
@@ -9,7 +8,7 @@ import typer
 
 from gitsync.cli.diff_format import as_markdown, text_lines, verdict
 from gitsync.cli.options import OUTPUT, ClusterFlags, RenderFlags, SourceFlags, WorktreeFolder, option
-from gitsync.cli.output import say, say_failure, say_json, write_utf8
+from gitsync.cli.output import JSON_REPLY, say, say_failure, say_internal_error, say_json, write_utf8
 from gitsync.controller.diffs import Sources, against_cluster, apps_at, since
 from gitsync.model.diff import Diff
 from gitsync.model.problems import Failure
@@ -17,7 +16,6 @@ from gitsync.sources.worktree import Worktree
 from gitsync.sync.siblings import AppDirectory
 
 Format = Literal["text", "markdown", "json"]
-log = logging.getLogger(__name__)
 
 
 def diff(
@@ -54,7 +52,7 @@ def diff(
         say_failure(failure)
         raise typer.Exit(2) from None
     except Exception:  # Python's own exit code, 1, would mean "something would change"
-        log.exception("internal error")
+        say_internal_error()
         raise typer.Exit(2) from None
     if not is_complete or any(each.errors for each in diffs):
         raise typer.Exit(2)
@@ -69,6 +67,7 @@ def _say(coming: Iterator[Diff], output: Format) -> list[Diff]:
         if output == "text":
             for style, lines in groupby(text_lines(each), key=lambda line: line.style):
                 say("\n".join(line.text for line in lines), style)
+        JSON_REPLY.add_errors(each.errors)
         for error in each.errors:
             say(f"error: {error}", "red", stderr=True)
         if output == "text":
@@ -77,4 +76,5 @@ def _say(coming: Iterator[Diff], output: Format) -> list[Diff]:
         write_utf8(as_markdown(diffs))
     elif output == "json":
         say_json({"apps": [each.model_dump(mode="json") for each in diffs]})
+        JSON_REPLY.finish()  # here, a write that fails still gives this command's exit code for errors
     return diffs

@@ -2,7 +2,6 @@
 
 import atexit
 import io
-import logging
 import os
 import sys
 from contextlib import suppress
@@ -12,8 +11,8 @@ from typing import Annotated, Any, NamedTuple
 import typer
 from typer.core import TyperGroup
 
-from gitsync.cli.output import say, say_failure
-from gitsync.model.problems import Failure
+from gitsync.cli.output import JSON_REPLY, say, say_failure, say_internal_error
+from gitsync.model.problems import Failure, Problem
 
 
 class _Listing(NamedTuple):
@@ -59,7 +58,23 @@ class _LazyGroup(TyperGroup):
 
     def resolve_command(self, ctx: Any, args: list[str]) -> tuple[str | None, Any, list[str]]:
         name, _, rest = super().resolve_command(ctx, args)
-        return name, load_command(name) if name else None, rest
+        command = load_command(name) if name else None
+        if command and not ctx.resilient_parsing:
+            from gitsync.cli.arguments import given_flags, refuse_repeats
+
+            given = given_flags(command, rest)
+            JSON_REPLY.is_wanted = given.get("--output", [])[-1:] == ["json"]
+            # A Pod's arguments are often overridden by appending, and an upgrade must not stop that daemon.
+            if name != "run":
+                refuse_repeats(given)
+        return name, command, rest
+
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.TyperException as error:  # Typer prints it, and then exits
+            JSON_REPLY.add_errors([Problem(error.format_message())])
+            raise
 
 
 cli = typer.Typer(
@@ -110,9 +125,14 @@ def main() -> None:
         code = 2 if isinstance(failure, BadUsage) else 1
     except SystemExit as ending:
         code = int(ending.code or 0)
-    except Exception:  # Python's own traceback would not be redacted
-        logging.getLogger(__name__).exception("internal error")
+    except Exception:
+        say_internal_error()
         code = 1
+    try:
+        JSON_REPLY.finish(code)
+    except Failure as failure:
+        say_failure(failure)
+        code = code or 1
     # A normal exit would wait for threads whose requests hang, for far longer than SIGTERM allows.
     atexit._run_exitfuncs()
     with suppress(OSError):

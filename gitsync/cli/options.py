@@ -23,6 +23,7 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.text import SHA_FORMAT, is_sha
 
 if TYPE_CHECKING:
+    from gitsync.apps.providers import AppSet
     from gitsync.cluster.client import Cluster
     from gitsync.cluster.connection import Connection
     from gitsync.store.store import Store
@@ -64,7 +65,9 @@ class SourceFlags:
     PANEL = "App"
 
     config: Annotated[Path | None, "Read the apps from this config file, instead of using --repo."] = None
-    app: Annotated[str | None, "Use only this app from the config file or the glob."] = None
+    app: Annotated[
+        list[str] | None, "Use only this app from the config file or the glob. You can repeat it."
+    ] = None
     repo: Annotated[str | None, "The Git repository, as a URL or a local path."] = None
     ref: Annotated[str | None, "The branch, tag, commit, refs/… name or semver:RANGE to follow."] = None
     path: Annotated[str | None, "The folder or file to deploy, or a glob such as apps/*."] = None
@@ -98,22 +101,25 @@ class SourceFlags:
         """Returns every app, including those listed in Git, and whether no requested app was skipped."""
         from gitsync.apps.registry import load_apps
 
-        found = load_apps(config, settings, tree)
+        return self.checked(load_apps(config, settings, tree))
+
+    def checked(self, found: "AppSet") -> tuple[list[AppSpec], bool]:
+        """Like `read_apps`, for apps that the caller has read."""
         if found.config_errors:
             raise BadUsage(*found.config_errors)
         if found.git_errors:
             raise Failure(*dict.fromkeys(found.git_errors))
-        is_complete = not found.skipped or self.app in found.apps
+        is_complete = not found.skipped or bool(self.app and found.apps.keys() >= {*self.app})
         if not is_complete:
             say_failure(Failure(*found.skipped))
         return list(found.apps.values()), is_complete
 
     def chosen(self, apps: list[AppSpec]) -> list[AppSpec]:
-        chosen = [app for app in apps if self.app in (None, app.name)]
-        if self.app is not None and not chosen:
-            names = ", ".join(app.name for app in apps)
-            raise BadUsage(Problem(f"there is no app named {self.app}", f"give --app one of {names}"))
-        return chosen
+        names = [app.name for app in apps]
+        if unknown := [name for name in dict.fromkeys(self.app or ()) if name not in names]:
+            fix = f"give --app one of {', '.join(names)}"
+            raise BadUsage(*(Problem(f"there is no app named {name}", fix) for name in unknown))
+        return [app for app in apps if not self.app or app.name in self.app]
 
     def _overrides(self) -> dict[str, Any]:
         switches = {"hash": self.hash, "prune": self.prune, "selfHeal": self.self_heal}

@@ -6,6 +6,7 @@ Control characters are escaped, and no text is read as markup.
 from __future__ import annotations
 
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +20,8 @@ from gitsync.model.report import Change
 
 if TYPE_CHECKING:
     from rich.console import Console
+
+    from gitsync.model.status import ErrorStatus
 
 _STYLES = {"created": "green", "updated": "cyan", "replaced": "yellow", "repaired": "yellow", "pruned": "red"}
 
@@ -74,8 +77,49 @@ def say(text: str = "", style: str | None = None, *, stderr: bool = False) -> No
         stream.write(printable(text) + "\n")
 
 
-def say_json(value: Any) -> None:
-    """Prints JSON. Control characters are escaped inside the strings, since `jq -r` undoes JSON's escapes."""
+class JsonReply:
+    """The one document of a command with `-o json`. It is printed last, so that it can hold every error."""
+
+    def __init__(self) -> None:
+        self.is_wanted = False
+        self.result: dict[str, Any] | None = None
+        self._errors: list[dict[str, Any]] = []
+
+    def add_errors(self, errors: Iterable[Problem | ErrorStatus]) -> None:
+        if self.is_wanted:
+            from gitsync.model.status import ErrorStatus
+
+            shown = (ErrorStatus.of(each) if isinstance(each, Problem) else each for each in errors)
+            self._errors += (each.model_dump(mode="json") for each in shown)
+
+    def finish(self, exit_code: int = 0) -> None:
+        """Prints the document. Later calls do nothing."""
+        if not self.is_wanted:
+            return
+        if exit_code and self.result is None and not self._errors:
+            self.add_errors([Problem("the command was interrupted before it had a result")])
+        document = dict(self.result or {})
+        for error in self._errors:
+            if error not in document.setdefault("errors", []):
+                document["errors"].append(error)
+        self.is_wanted = False
+        if document:
+            _write_json(document)
+
+
+JSON_REPLY = JsonReply()
+
+
+def say_json(value: dict[str, Any]) -> None:
+    """Prints a command's result. With `-o json` that happens when the command has ended."""
+    if JSON_REPLY.is_wanted:
+        JSON_REPLY.result = value
+    else:
+        _write_json(value)
+
+
+def _write_json(value: dict[str, Any]) -> None:
+    # Control characters are escaped inside the strings, since `jq -r` undoes JSON's escapes.
     write_utf8(json.dumps(_printable_within(value), indent=2) + "\n")
 
 
@@ -105,7 +149,14 @@ def say_result(output: str, apps: list[str], message: str, **details: Any) -> No
         say(message, "bold")
 
 
+def say_internal_error() -> None:
+    """Logs the exception that is being handled. Python's own traceback would not be redacted."""
+    logging.getLogger(__name__).exception("internal error")
+    JSON_REPLY.add_errors([Problem("internal error", "report it, with the traceback on stderr")])
+
+
 def say_failure(failure: Failure) -> None:
+    JSON_REPLY.add_errors(failure.problems)
     for problem in failure.problems:
         say(f"error: {REDACTOR.problem(problem)}", "red", stderr=True)
 

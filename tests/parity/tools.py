@@ -99,7 +99,7 @@ class GitsyncTool:
         # A rollback goes to the last release that was seen healthy.
         wait = ["--wait"] if step.is_healthy and not step.back_to else []
         done = self._product.cli("sync", "--config", self._config, "--timeout=40s", "-o", "json", *wait)
-        apps = json.loads(done.stdout)["apps"] if done.stdout else []
+        apps = json.loads(done.stdout).get("apps", [])
         wanted = "RolledBack" if step.back_to else "Synced"
         if [(app["sync"], app["errors"]) for app in apps] != [(wanted, [])] * len(self._scenario.releases):
             raise ToolFailed(f"gitsync sync: {done.stderr}{[(app['sync'], app['errors']) for app in apps]}")

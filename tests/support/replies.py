@@ -49,7 +49,7 @@ class CommandFailed(Exception):
 
 def only_app(done):
     """Returns the one app in the output of a command that ran with `-o json`."""
-    apps = parse_reply(done.stdout).apps if done.stdout else []
+    apps = parse_reply(done.stdout).get("apps")
     if not apps:
         raise CommandFailed(done.stderr)
     (app,) = apps
