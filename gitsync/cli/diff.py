@@ -9,11 +9,10 @@ import typer
 from gitsync.cli.diff_format import as_markdown, text_lines, verdict
 from gitsync.cli.options import OUTPUT, ClusterFlags, RenderFlags, SourceFlags, WorktreeFolder, option
 from gitsync.cli.output import JSON_REPLY, say, say_failure, say_internal_error, say_json, write_utf8
-from gitsync.controller.diffs import Sources, against_cluster, apps_at, since
+from gitsync.controller.diff_sources import Sources
+from gitsync.controller.diffs import ClusterComparison, CommitComparison
 from gitsync.model.diff import Diff
 from gitsync.model.problems import Failure
-from gitsync.sources.worktree import Worktree
-from gitsync.sync.siblings import AppDirectory
 
 Format = Literal["text", "markdown", "json"]
 
@@ -37,16 +36,14 @@ def diff(
     """
     try:
         config, settings = source.load(worktree), rendering.settings(cluster)
-        tree = Worktree(worktree) if worktree else None
-        apps, is_complete = source.read_apps(config, settings, tree)
-        with Sources(settings, worktree, tree) as sources:
+        with Sources(config, settings, worktree, base) as sources:
+            apps, is_complete = source.checked(sources.apps())
             if base is None:
-                chosen = source.chosen(apps)
-                coming = against_cluster(chosen, AppDirectory(apps, settings), cluster.home(), sources)
+                live = ClusterComparison(apps, cluster.home(), sources, can_leave=config.needs_git)
+                coming = live.diffs(source.chosen([*apps, *live.leaving.values()]))
             else:
-                old, new = apps_at(base, config, sources), {app.name: app for app in apps}
-                names = [app.name for app in source.chosen(list((old | new).values()))]
-                coming = since(base, names, old, new, sources)
+                commits = CommitComparison(apps, sources)
+                coming = commits.diffs(source.chosen(commits.apps))
             diffs = _say(coming, output)
     except Failure as failure:
         say_failure(failure)

@@ -2,153 +2,189 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, closing, suppress
+from contextlib import suppress
+from datetime import UTC, datetime
 from functools import cache, partial
-from pathlib import Path
 
-from gitsync.apps.lookups import Found, Lookup
-from gitsync.apps.registry import read_apps
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.target import Target
-from gitsync.config import AppSpec, Settings
+from gitsync.config import AppSpec
 from gitsync.config.addresses import is_same_repository
-from gitsync.config.app import Address
-from gitsync.config.loading import Config
+from gitsync.controller.diff_sources import Location, Sources
 from gitsync.diff.against_cluster import diff_cluster
-from gitsync.diff.between_commits import Version, base_version, compare, version_at
+from gitsync.diff.between_commits import APP_IS_GONE, Version, base_version, compare, version_at
+from gitsync.diff.findings import Finding, Findings, OriginalNames
+from gitsync.diff.report import report
 from gitsync.model.diff import Diff
-from gitsync.model.files import Tree
+from gitsync.model.files import Commit, Snapshot
 from gitsync.model.objects import Ref
-from gitsync.model.problems import Failure, Problem
+from gitsync.model.problems import Failure
+from gitsync.model.redact import REDACTOR, Redactor
 from gitsync.model.status import ErrorStatus
-from gitsync.sources.repository import Repository
-from gitsync.store.store import Store
-from gitsync.sync.siblings import AppDirectory
+from gitsync.sources.refs import HEAD
+from gitsync.store.record import Record
+from gitsync.store.store import INVENTORY, Store
+from gitsync.sync.siblings import AppDirectory, Siblings
 
-_ANCESTOR = re.compile(r"(.+?)((?:~\d{0,3}|\^)*)", re.DOTALL)
 
+class ClusterComparison:
+    """Compares the apps with the cluster."""
 
-class Sources(ExitStack):
-    """Provides each app's files. With a worktree, it and its history replace every repository."""
+    def __init__(self, apps: Sequence[AppSpec], home: Cluster, sources: Sources, *, can_leave: bool) -> None:
+        """`can_leave` says that an app which a worktree does not list may have left a list or a glob."""
+        self._home = home
+        self._sources = sources
+        self._store = Store(home, sources.settings.state_namespace)
+        self._directory = directory = AppDirectory(apps, sources.settings)
+        home.catalog()
+        self.leaving = self._find_leaving() if can_leave and sources.worktree else {}
+        directory.set_apps(directory.apps, (), ran=self.leaving)
+        if sources.worktree:
+            directory.uncommitted = {app.name for app in apps if sources.is_changed(app)}
 
-    def __init__(self, settings: Settings, folder: Path | None, tree: Tree | None) -> None:
-        super().__init__()
-        self.settings = settings
-        self._tree = tree
-        self._checkout = (
-            Address(str(folder.resolve()), None) if folder and (folder / ".git").exists() else None
+    def diffs(self, chosen: Sequence[AppSpec]) -> Iterator[Diff]:
+        for app in chosen:
+            make = self._diff_leaving if app.name in self.leaving else self._diff
+            yield _or_its_errors(app.name, partial(make, app))
+
+    def _diff(self, app: AppSpec) -> Diff:
+        target = Target.of(self._home, app, self._sources.settings)
+        diff = diff_cluster(app, self._directory, self._store, target, *self._sources.after(app))
+        return _with_notes(diff, *_missed_edits(app, self._sources))
+
+    def _find_leaving(self) -> dict[str, AppSpec]:
+        """Finds the deployed apps that Git used to list. Any other record may be another daemon's."""
+        store, directory, apps_at = self._store, self._directory, cache(self._sources.apps_at)
+        leaving = {}
+        for name in sorted(set(store.apps()) - directory.apps.keys()):
+            head = store.read(name, INVENTORY)
+            if head is None or head.content.get("uninstalling") or directory.is_orphan(name, store):
+                continue
+            commits = HEAD, None, head.content.get("revision")
+            if app := next(filter(None, (apps_at(commit).get(name) for commit in commits)), None):
+                leaving[name] = app
+        return leaving
+
+    def _diff_leaving(self, app: AppSpec) -> Diff:
+        siblings, found = self._siblings_of(app), Findings(OriginalNames(), [], ())
+        for ref, entry in Record(self._store, app.name).load().entries.items():
+            if entry.hashed_name or not entry.collected:
+                reason = siblings and siblings.why_handed_over(ref, exists=True)
+                found.objects.append(Finding(ref, "keep", reason or APP_IS_GONE))
+        found.notes.append(_gone(app.name))
+        return report(app.name, None, None, found).model_copy(update={"gone": True})
+
+    def _siblings_of(self, app: AppSpec) -> Siblings | None:
+        if not self._sources.is_changed(app):
+            return None
+        location = self._sources.after(app)
+        snapshot = Snapshot(Commit("", "", "", datetime.now(UTC)), location.tree())
+        return Siblings(
+            self._directory, app, "", lambda: snapshot, location.repository, self._store, Redactor()
         )
-        self._open = cache(self._repository)
-        self._resolve = cache(lambda address, ref: self._open(address).resolve(ref))
-        self._resolve_base = cache(self._find_base)
 
-    def repository(self, app: AppSpec) -> Repository:
-        return self._open(self._address(app))
 
-    def target(self, app: AppSpec) -> str | Tree:
-        return self._tree or self._resolve(self._address(app), app.ref)
+class CommitComparison:
+    """Compares the apps at the base with those after the change. Each side has its own repository and ref."""
 
-    def has_same_target(self, first: AppSpec, second: AppSpec) -> bool:
-        if first.ref == second.ref:
-            return True
-        with suppress(Failure):  # a checkout may lack the ref, and the other app's own diff reports the rest
-            return len({self._resolve(self._address(app), app.ref) for app in (first, second)}) == 1
-        return False
+    def __init__(self, apps: Sequence[AppSpec], sources: Sources) -> None:
+        self._sources = sources
+        self._old = _unverified(sources.apps_at_base())
+        self._new = _unverified({app.name: app for app in apps})
+        self._now = cache(lambda name: self._version(self._new[name], sources.after(self._new[name])))
+        self.apps = list((self._old | self._new).values())
 
-    def base(self, app: AppSpec, ref: str) -> str:
-        return self._resolve_base(self._address(app), ref)
+    def diffs(self, chosen: Sequence[AppSpec]) -> Iterator[Diff]:
+        return (_or_its_errors(app.name, partial(self._diff, app.name)) for app in chosen)
 
-    def _address(self, app: AppSpec) -> Address:
-        return self._checkout._replace(remotes=app.remotes) if self._checkout else app.address
+    def _diff(self, name: str) -> Diff:
+        old, new, sources = self._old.get(name), self._new.get(name), self._sources
+        if old is None:
+            app = self._new[name]
+            base = sources.before(app).sha if sources.is_changed(app) else sources.base_of_list()
+            return compare(Version(app, base, note="The app is new."), self._now(name))
+        if new is None:
+            before = self._before(old)
+            target = sources.after(old).sha if sources.is_changed(old) else before.sha
+            after = Version(old, target, note=_gone(name), is_gone=True)
+            return compare(before, after, partial(self._why_handed_over, old))
+        if old == new and not sources.is_changed(new):
+            return _with_notes(self._unaffected(new), *_missed_edits(new, sources))
+        notes = []
+        if (old.source.repo, old.ref) != (new.source.repo, new.ref):
+            sources.require_own_ref(new)
+            notes.append(f"The app moves from {_followed(old, new)} to {_followed(new, old)}.")
+        diff = compare(self._before(old), self._now(name), partial(self._why_handed_over, new))
+        return _with_notes(diff, *notes)
 
-    def _repository(self, address: Address) -> Repository:
-        return self.enter_context(closing(Repository.at(address, self.settings.cache_dir)))
-
-    def _find_base(self, address: Address, ref: str) -> str:
-        """Resolves --base. It also accepts what people write in a checkout: origin/main, HEAD^, HEAD~2."""
-        repository, match = self._open(address), _ANCESTOR.fullmatch(ref)
-        name, steps = match.groups() if match else (ref, "")
+    def _unaffected(self, app: AppSpec) -> Diff:
+        """A CI job need not be able to read a repository that its pull request has nothing to do with."""
         try:
-            sha = repository.resolve(name)
+            return compare(self._now(app.name), self._now(app.name))
         except Failure as failure:
-            try:
-                sha = repository.resolve(f"refs/remotes/{name}")
-            except Failure:
-                raise Failure(*map(_about_base, failure.problems)) from None
-        for _ in range(sum(int(count or 1) for count in re.findall(r"[~^](\d*)", steps))):
-            if not (parents := repository.parents(sha)):
-                raise Failure(Problem(f"--base {ref} is before the first commit", "name a later one"))
-            sha = parents[0]
-        return sha
+            cause = failure.problems[0].message
+            note = f"The change does not affect the app, which cannot be rendered here: {cause}"
+            return _with_notes(Diff(app=app.name, base=None, target=None), note)
 
-
-def against_cluster(
-    chosen: Sequence[AppSpec], directory: AppDirectory, home: Cluster, sources: Sources
-) -> Iterator[Diff]:
-    def diff(app: AppSpec) -> Diff:
-        target = Target.of(home, app, directory.settings)
-        return diff_cluster(app, directory, store, target, sources.repository(app), sources.target(app))
-
-    store = Store(home, directory.settings.state_namespace)
-    home.catalog()
-    return (_or_its_errors(app.name, partial(diff, app)) for app in chosen)
-
-
-def apps_at(base: str, config: Config, sources: Sources) -> dict[str, AppSpec]:
-    """Finds the apps at the base commit. A list that is missing or broken there has none."""
-
-    def read(lookup: Lookup) -> Found | Failure:
-        app = AppSpec.model_validate({"repo": lookup.address.url}).model_copy(
-            update={"auth": lookup.address.auth, "remotes": lookup.address.remotes}
-        )
-        tree = sources.repository(app).snapshot(sources.base(app, base)).tree
+    def _before(self, app: AppSpec) -> Version:
         try:
-            return lookup.in_tree(tree, sources.settings.limits)
+            location = self._sources.before(app)
         except Failure as failure:
-            return failure
+            if self._sources.is_changed(app) or failure.problems[0].transient:
+                raise
+            # The change may be the one that corrects the ref.
+            cause = REDACTOR.text(failure.problems[0].message)
+            return Version(
+                app,
+                self._sources.base_of_list(),
+                note=f"The base cannot be read, so everything is shown as new: {cause}",
+            )
+        assert location.sha is not None
+        return base_version(app, self._sources.settings, location.repository, location.sha)
 
-    return dict(read_apps(config, read).apps)
+    def _version(self, app: AppSpec, location: Location) -> Version:
+        return version_at(app, self._sources.settings, *location)
 
-
-def since(
-    base: str, names: Sequence[str], old: Mapping[str, AppSpec], new: Mapping[str, AppSpec], sources: Sources
-) -> Iterator[Diff]:
-    def unverified(app: AppSpec) -> AppSpec:
-        # Nothing is applied or decrypted, and the commit that a forge makes of a pull request is not signed.
-        return app.model_copy(update={"verify": None})
-
-    @cache
-    def now(name: str) -> Version:
-        app = unverified(new[name])
-        return version_at(app, sources.settings, sources.repository(app), sources.target(app))
-
-    def why_handed_over(app: AppSpec, ref: Ref) -> str | None:
-        for other in new.values():
-            if other.name != app.name and is_same_repository(other.source.repo, app.source.repo):
+    def _why_handed_over(self, app: AppSpec, ref: Ref) -> str | None:
+        for other in self._new.values():
+            if other.name != app.name and self._have_same_files(app, other):
                 try:
-                    if sources.has_same_target(app, other) and ref in now(other.name).declared:
+                    if ref in self._now(other.name).declared:
                         return f"it is handed over to the app {other.name}"
                 except Failure:
                     return f"the app {other.name} may declare it, and does not render"
         return None
 
-    def diff(name: str) -> Diff:
-        app = unverified(old.get(name) or new[name])
-        sha = sources.base(app, base)
-        if name not in old:
-            return compare(Version(app, sha, note="The app is new."), now(name))
-        before = base_version(app, sources.settings, sources.repository(app), sha)
-        if name in new:
-            return compare(before, now(name), partial(why_handed_over, app))
-        target = sources.target(app)
-        note = f"The app is gone. Its objects stay until `gitsync uninstall {name}`."
-        after = Version(app, target if isinstance(target, str) else None, note=note, is_gone=True)
-        return compare(before, after, partial(why_handed_over, app))
+    def _have_same_files(self, first: AppSpec, second: AppSpec) -> bool:
+        with suppress(Failure):  # that app's own diff reports it
+            is_related = is_same_repository(first.source.repo, second.source.repo)
+            return is_related and self._sources.after(first).sha == self._sources.after(second).sha
+        return False
 
-    return (_or_its_errors(name, partial(diff, name)) for name in names)
+
+def _unverified(apps: Mapping[str, AppSpec]) -> dict[str, AppSpec]:
+    # Nothing is applied or decrypted, and the commit that a forge makes of a pull request is not signed.
+    return {name: app.model_copy(update={"verify": None}) for name, app in apps.items()}
+
+
+def _followed(app: AppSpec, other: AppSpec | None = None) -> str:
+    ref = app.ref or "the default branch"
+    return f"{ref} of {app.source.repo}" if other and other.source.repo != app.source.repo else ref
+
+
+def _gone(name: str) -> str:
+    return f"The app is gone. Its objects stay until `gitsync uninstall {name}`."
+
+
+def _missed_edits(app: AppSpec, sources: Sources) -> Iterator[str]:
+    if sources.misses_edits(app):
+        yield f"The app follows {_followed(app)}, so it does not get the edits in {app.path}."
+
+
+def _with_notes(diff: Diff, *notes: str) -> Diff:
+    return diff.model_copy(update={"notes": [*map(REDACTOR.text, notes), *diff.notes]})
 
 
 def _or_its_errors(name: str, make: Callable[[], Diff]) -> Diff:
@@ -158,7 +194,3 @@ def _or_its_errors(name: str, make: Callable[[], Diff]) -> Diff:
         raise
     except Failure as failure:
         return Diff(app=name, base=None, target=None, errors=list(map(ErrorStatus.of, failure.problems)))
-
-
-def _about_base(problem: Problem) -> Problem:
-    return Problem(f"--base: {problem.message}", problem.fix and problem.fix.replace("--ref", "--base"))

@@ -39,6 +39,8 @@ from gitsync.sync.rendering import fetch, require_manifests
 # The same for both commits, and never shown, so no name reveals anything about a Secret.
 _SALT = secrets.token_bytes(32)
 
+APP_IS_GONE = "its app is gone"
+
 WhyHandedOver = Callable[[Ref], str | None]
 
 
@@ -214,7 +216,7 @@ def _removed(
             otherwise = release_reason(candidate) if decision == "release" else reasons[ref]
             kept[ref] = decision.message if isinstance(decision, Note) else otherwise
         if new.is_gone:
-            yield replace(finding, reason=reasons[ref] or "its app is gone")
+            yield replace(finding, reason=reasons[ref] or APP_IS_GONE)
         elif reason := kept.get(ref):
             yield replace(finding, reason=reason)
         elif ref in held and prunes.hold:

@@ -47,6 +47,7 @@ class AppDirectory:
         self.lists: Collection[
             RefReader
         ] = ()  # each glob and list, with the commit at which it was last read
+        self.uncommitted: Collection[str] = ()  # the apps that `diff` reads from a worktree
         self._leaving: set[str] = set()
         self._declared: dict[str, tuple[str, AppSpec, frozenset[Ref]]] = {}
         self._lock = threading.Lock()
@@ -80,7 +81,7 @@ class AppDirectory:
 
     def declared(self, app: AppSpec, snapshot: Snapshot, store: Store, redactor: Redactor) -> frozenset[Ref]:
         with self._lock:
-            sha, known, refs = self._declared.get(app.name, ("", app, frozenset()))
+            sha, known, refs = self._declared.get(app.name, (None, None, frozenset()))
         if (sha, known) != (snapshot.commit.sha, app) or app.has_cluster_inputs:
             target = Target.of(store.cluster, app, self.settings)
             cluster = target.cluster
@@ -100,7 +101,10 @@ class AppDirectory:
 
 
 class Siblings:
-    """The other apps, seen from one app at one commit. It reads nothing until it is asked."""
+    """The other apps, seen from one app at one commit, whose SHA is empty for uncommitted files.
+
+    It reads nothing until it is asked.
+    """
 
     def __init__(
         self,
@@ -148,6 +152,8 @@ class Siblings:
         """Whether that app reads the same commit, and has not applied it yet."""
         if (other := self._directory.apps.get(name)) is None or revision == self._sha:
             return False
+        if not self._sha:
+            return name in self._directory.uncommitted
         reader = RefReader(other.address, other.ref, revision)
         if isinstance(answer := self._matcher.match([reader])[reader], Failure):
             raise answer
@@ -198,19 +204,27 @@ class Siblings:
     def _declared(self) -> dict[str, frozenset[Ref] | None]:
         """What each app that reads this commit declares, or None if that cannot be known."""
         apps = {name: app for name, app in self._directory.apps.items() if name != self._app.name}
-        readers = {name: self._reader(app) for name, app in apps.items()}
+        readers = {name: self._reader(app) for name, app in apps.items()} if self._sha else {}
         elsewhere = dict(self._run_elsewhere())
         for name, inventory in elsewhere.items():
             if inventory.source:
                 keys = {**inventory.source._asdict(), "name": name, "ref": inventory.ref}
                 apps[name] = AppSpec.model_validate(keys)
                 readers[name] = RefReader(apps[name].address, inventory.ref, inventory.revision)
-        matches = self._matcher.match(readers.values())
+        matches = self._matches(readers)
         return {
-            name: self._declared_by(apps[name], elsewhere.get(name)) if matches[reader] is True else None
-            for name, reader in readers.items()
-            if matches[reader]
+            name: self._declared_by(app, elsewhere.get(name)) if matches[name] is True else None
+            for name, app in apps.items()
+            if matches.get(name)
         }
+
+    def _matches(self, readers: Mapping[str, RefReader]) -> dict[str, bool | Failure]:
+        """Whether each app reads the same files, or a Failure if Git cannot tell now."""
+        if self._sha:
+            answers = self._matcher.match(readers.values())
+            return {name: answers[reader] for name, reader in readers.items()}
+        alike = (name for name, reader in readers.items() if self._matcher.has_same_url_and_ref(reader))
+        return dict.fromkeys([*self._directory.uncommitted, *alike], True)
 
     def _declared_by(self, app: AppSpec, recorded: Inventory | None) -> frozenset[Ref] | None:
         if recorded and recorded.customised:
