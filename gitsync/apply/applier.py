@@ -81,7 +81,7 @@ class Applier:
         self.changing: set[GroupKind] = set()
         self._redefined: set[GroupKind] = set()
         self._admission: list[Step] = []
-        self._refused = False
+        self.is_refused = False  # something is invalid, so nothing more is written
         self._settled_at = 0.0
         self._keeps_evidence = False
 
@@ -105,15 +105,15 @@ class Applier:
         """Dry-runs every write, and returns whether all are valid. It writes only Namespaces and CRDs."""
         self._pins = pins_ahead(steps)
         foundations, implicit, defined, late = self._check_early(steps, conflicts)
-        if self._refused:
+        if self.is_refused:
             return False
         self.has_passed_first_check = True
         self._write_foundations(foundations, implicit)
-        if self._refused:
+        if self.is_refused:
             return False
         self._redefined = defined
         self._check(late)
-        return not self._refused
+        return not self.is_refused
 
     def dry_run(self, steps: Sequence[Step], conflicts: Mapping[Ref, Problem]) -> DryRunResult:
         """Does as much of the check as is possible without any write."""
@@ -173,8 +173,8 @@ class Applier:
             self._cluster.ensure_namespace(implicit_namespace)
             self.on_change(Change("created", kinds.NAMESPACE.ref("", implicit_namespace)))
         self._write(foundations)
-        self._refused = any(self.result.notes[step.ref].sync == "Failed" for step in foundations)
-        if not self._refused:
+        self.is_refused = any(self.result.notes[step.ref].sync == "Failed" for step in foundations)
+        if not self.is_refused:
             crds = [step.desired for step in foundations if step.ref.group_kind == kinds.CRD]
             wait_until_served(self._cluster, crds)
 
@@ -286,7 +286,7 @@ class Applier:
         if step.changed_in_git:
             self.a_change_failed = True
         if refuses:
-            self._refused = True
+            self.is_refused = True
 
 
 def _verdicts(steps: Sequence[Step]) -> dict[Ref, Note]:

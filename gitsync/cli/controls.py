@@ -1,17 +1,21 @@
 """`gitsync suspend`, `resume`, `approve` and `rollback`. They write to the record, and need no daemon."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from gitsync.cli.holds import held_lines
 from gitsync.cli.options import AppName, BadUsage, ClusterFlags, OptionalApp, Output, option
 from gitsync.cli.output import say, say_result
+from gitsync.config import Settings
 from gitsync.controller import commands
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.text import RELEASE_FORMAT, is_release_id, is_sha
 from gitsync.store.store import Store
 
+CacheFolder = Annotated[Path | None, option("--cache-dir", "The folder for Git objects and charts.")]
 EveryApp = Annotated[bool, typer.Option("--all", help="Do this for every app in the state namespace.")]
 
 
@@ -72,22 +76,29 @@ def approve(
     app: AppName,
     cluster: ClusterFlags,
     hold_id: Annotated[str | None, option("--id", "Approve only if the held list has this id.")] = None,
+    withdraw: Annotated[bool, typer.Option("--withdraw", help="Take back a pending approval.")] = False,
     output: Output = "text",
 ) -> None:
     """Approve the deletion or the commit that is held, and print what it includes.
+
+    If the app cannot sync now, the approval stays pending, and the status says so.
 
     Examples:
       gitsync status shop                 # read what is held, and its id
       gitsync approve shop --id 3fa41c07
     """
     store, is_json = cluster.store(), output == "json"
+    if withdraw:
+        say_result(output, [app], commands.withdraw_approval(store, app))
+        return
     held = commands.what_is_held(store, app)
     say(f"Held with id {held.id}, since {held.reason}:", stderr=is_json)
-    for item in held.items:
+    for item in held_lines(held):
         say(f"  {item}", stderr=is_json)
     message = commands.approve(store, app, held, hold_id, commands.kubernetes_user(store))
     message += "\nIf no daemon is running, this happens at the next `gitsync sync`."
-    say_result(output, [app], message, held={"id": held.id, "reason": held.reason, "objects": held.items})
+    shown = held.model_dump(include={"id", "reason", "objects", "also_deleted"})
+    say_result(output, [app], message, held=shown)
 
 
 def rollback(
@@ -96,6 +107,7 @@ def rollback(
     to: Annotated[
         str | None, option("--to", "Roll back to this release's ID, or to this commit, instead.")
     ] = None,
+    cache_dir: CacheFolder = None,
     output: Output = "text",
 ) -> None:
     """Roll an app back to its last healthy release, with the values and variables that it had.
@@ -108,5 +120,5 @@ def rollback(
     """
     if to is not None and not (is_sha(to) or is_release_id(to)):
         raise BadUsage(Problem(f"--to takes {RELEASE_FORMAT}"))
-    store = cluster.store()
-    say_result(output, [app], commands.rollback(store, app, to, commands.kubernetes_user(store)))
+    store, cache_dir = cluster.store(), cache_dir or Settings().cache_dir
+    say_result(output, [app], commands.rollback(store, app, to, commands.kubernetes_user(store), cache_dir))

@@ -100,6 +100,7 @@ def summary_lines(diff: Diff, most: int | None = None) -> Iterator[Span]:
         ("Replaced (deleted, then created)", diff.replaced, "yellow"),
         ("Pruned", diff.pruned, "red"),
         ("Held until approved", diff.held, "red"),
+        ("Deleted by Kubernetes with those", diff.also_deleted, "red"),
     ):
         if names:
             yield Span(f"{heading}:", "bold")

@@ -8,6 +8,7 @@ from typing import TypeVar
 from gitsync.cli import formatting
 from gitsync.cli.formatting import WORST_FIRST, Severity, commit_of, severity_of, short, state, when
 from gitsync.cli.history import suggest_rollback
+from gitsync.cli.holds import held_lines
 from gitsync.cli.options import ClusterFlags, OptionalApp, Output
 from gitsync.cli.output import Row, Span, field, heading, line, say, say_json, suggest, table, terminal
 from gitsync.model.history import HistoryEntry
@@ -134,6 +135,8 @@ def _causes(app: AppSummary) -> Iterator[Span]:
         yield Span("suspended since this state was recorded")
     if app.held:
         yield Span(f"held, since {app.held.reason}", "yellow")
+        if app.held.approved:
+            yield Span("an approval is pending, and takes effect as soon as the app can sync", "yellow")
     for message in dict.fromkeys(filter(None, (app.message, app.health_message))):
         yield Span(message)
     if app.grace_until:
@@ -215,9 +218,13 @@ def _show_problems(errors: Sequence[ErrorStatus], noun: str, colour: str) -> Non
 def _show_next_steps(app: AppStatus, releases: Sequence[HistoryEntry], cluster: ClusterFlags) -> None:
     if app.held:
         heading(f"Held, since {app.held.reason}", "yellow")
-        for item in app.held.objects:
+        for item in held_lines(app.held):
             line(item, lead=["  "], fit="keep")
-        suggest("To approve it:", cluster.command("approve", app.name, "--id", app.held.id))
+        if app.held.approved:
+            advice = "It is approved, and happens as soon as the app can sync. To take that back:"
+            suggest(advice, cluster.command("approve", app.name, "--withdraw"))
+        else:
+            suggest("To approve it:", cluster.command("approve", app.name, "--id", app.held.id))
     if app.suspended or app.pinned:
         suggest("To follow Git again:", cluster.command("resume", app.name))
     elif app.health == "Degraded" and app.target == app.revision:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from gitsync.cli.formatting import with_icon
+from gitsync.cli.holds import held_lines
 from gitsync.cli.options import ClusterFlags, Output, SourceFlags, SyncFlags, Timeout, option, seconds
 from gitsync.cli.output import progress, say, say_change, say_failure, say_json
 from gitsync.config.entry import in_dependency_order
@@ -98,7 +99,7 @@ def _say_warnings(status: AppStatus) -> None:
             say(f"{item.sync if unusual else item.health} {name}: {item.message}", "yellow")
     if status.held:
         say(f"Held for approval, since {status.held.reason}:", "yellow")
-        for name_held in status.held.objects:
+        for name_held in held_lines(status.held):
             say(f"  {name_held}")
         say(f"To approve it, run `{status.held.command}` and sync again.")
     for warning in status.warnings:

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import closing, suppress
+from pathlib import Path
+from typing import NamedTuple
 
 from gitsync.cluster.deletion import who_am_i
 from gitsync.model.controls import NO_DEFINITION, Controls, Rollback
-from gitsync.model.history import HistoryEntry, last_healthy
+from gitsync.model.history import HistoryEntry, default_rollback
+from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.redact import REDACTOR, printable
+from gitsync.model.status import HoldStatus
 from gitsync.model.text import RELEASE_FORMAT, counted, is_release_id, is_sha
+from gitsync.status.reader import recorded_summary
+from gitsync.status.rows import command_in, hold_status
 from gitsync.store.controls import change_controls, read_controls
 from gitsync.store.history import StoredHistory, read_history
 from gitsync.store.peers import may_be_live
@@ -21,89 +27,149 @@ from gitsync.store.status_part import HOLDER
 from gitsync.store.store import STATUS, Store
 from gitsync.sync.rollback_target import manual_pin, releases_of
 
-_LONGEST_REASON = 500
+_LONGEST_REASON, _LONGEST_REASONS = 500, 1000
 _MOST_OTHER_RELEASES = 5
 _FULL_SHA_LENGTHS = (40, 64)
-_SECONDS_FOR_CHECK = 20
+_SECONDS_FOR_CHECK, _SECONDS_FOR_GIT = 20, 10
 _NOT_SUSPENDED = {"suspended": False, "suspended_because": None}
 # Otherwise passwords would change after a later `resume`, when nobody expects it.
 _NO_REGENERATION = {"regeneration": None}
 
 
-@dataclass(frozen=True)
-class Held:
-    """A prune or a commit that waits for approval."""
+class NotPossible(Failure):
+    """The control makes no sense for the app as it is now."""
 
-    id: str
-    reason: str
-    items: list[str]
-    commit: str | None  # None for a prune
+
+class PlannedRollback(NamedTuple):
+    pin: Rollback
+    releases: list[HistoryEntry]  # all that its commit made
+    inventory: Inventory
+    before: Controls
 
 
 def suspend(store: Store, app: str, reason: str = "") -> str:
-    inventory = load_existing(store, app).inventory
-    fields = {"suspended": True, "suspended_because": REDACTOR.text(reason)[:_LONGEST_REASON] or None}
+    inventory, reason = load_existing(store, app).inventory, REDACTOR.text(reason)[:_LONGEST_REASON]
+
+    def suspended(now: Controls) -> Json:
+        # Whoever resumes the app must learn of everyone who wanted it left alone.
+        earlier = (now.suspended and now.suspended_because) or ""
+        both = earlier if f"; {reason}; " in f"; {earlier}; " else "; ".join(filter(None, (earlier, reason)))
+        return {"suspended": True, "suspended_because": both[:_LONGEST_REASONS] or None, **_NO_REGENERATION}
+
     before = read_controls(store, app)
-    change_controls(store, app, lambda now: fields | _NO_REGENERATION)
-    return "\n".join([f"{app} is suspended", *_cancelled(before, inventory, app)])
+    change_controls(store, app, suspended)
+    lines = [f"{app} is suspended"]
+    if before.suspended and before.suspended_because:
+        lines.append(f"It was suspended already: {REDACTOR.text(before.suspended_because)}")
+    return "\n".join([*lines, *_cancelled(before, inventory, app)])
+
+
+def resumed(now: Controls) -> Json:
+    return {**_NOT_SUSPENDED, "rollback": None, "resumes": now.resumes + 1}
+
+
+def pinned(pin: Rollback) -> Json:
+    return {**_NOT_SUSPENDED, **_NO_REGENERATION, "rollback": pin}
 
 
 def resume(store: Store, app: str) -> str:
-    load_existing(store, app)
-    change_controls(store, app, lambda now: {**_NOT_SUSPENDED, "rollback": None, "resumes": now.resumes + 1})
-    return f"{app} follows Git again"
-
-
-def what_is_held(store: Store, app: str) -> Held:
     inventory = load_existing(store, app).inventory
-    if (waits := inventory.awaiting_approval()) is None:
-        raise Failure(Problem(f"{app} has nothing that waits for approval"))
-    hold, items = waits
-    manual = inventory.commit_hold
-    return Held(hold.id, hold.reason, items, manual.commit if manual and not manual.approved else None)
+    held = hold_status(inventory, change_controls(store, app, resumed), app, store.namespace)
+    pending = (
+        f"\nIts pending approval now takes effect: {_approved(held, app)}" if held and held.approved else ""
+    )
+    return f"{app} follows Git again{pending}"
 
 
-def approve(store: Store, app: str, held: Held, hold_id: str | None, actor: str | None) -> str:
+def what_is_held(store: Store, app: str) -> HoldStatus:
+    inventory = load_existing(store, app).inventory
+    if (held := hold_status(inventory, read_controls(store, app), app, store.namespace)) is None:
+        raise NotPossible(Problem(f"{app} has nothing that waits for approval"))
+    return held
+
+
+def approve(store: Store, app: str, held: HoldStatus, hold_id: str | None, actor: str | None) -> str:
     """Approves what `what_is_held` returned, and says what will happen. `hold_id`, if given, must match."""
     if hold_id not in (None, held.id):
         fix = f"read the new list, and if it is right, approve it by its id, {held.id}"
         raise Failure(Problem(f"nothing is approved: the list is no longer the one with id {hold_id}", fix))
-    change_controls(
+    controls = change_controls(
         store, app, lambda now: {"approved": held.id, "approved_by": {held.id: actor} if actor else {}}
     )
+    if obstacle := _why_pending(store, app, controls):
+        withdraw = command_in(store.namespace, f"gitsync approve {app} --withdraw")
+        return (
+            f"The approval is pending, and nothing happens yet, because {obstacle}.\n"
+            f"After that, {_approved(held, app)} To take the approval back, run `{withdraw}`."
+        )
+    return f"Approved: {_approved(held, app)}"
+
+
+def withdraw_approval(store: Store, app: str) -> str:
+    held = what_is_held(store, app)
+    if not held.approved:
+        raise NotPossible(Problem(f"{app} has no pending approval"))
+    change_controls(store, app, lambda now: {"approved": None, "approved_by": {}})
+    return f"The approval of {held.id} is withdrawn, unless a sync of {app} has already begun to use it."
+
+
+def _approved(held: HoldStatus, app: str) -> str:
     if held.commit:
-        return f"Approved: commit {held.commit[:10]} will be applied to app {app}."
-    return f"Approved: {counted(len(held.items), 'object')} of app {app} will be deleted."
+        return f"commit {held.commit[:10]} will be applied to app {app}."
+    others = f", and {counted(len(held.also_deleted), 'other object')} with them" if held.also_deleted else ""
+    return f"{counted(len(held.objects), 'object')} of app {app} will be deleted{others}."
 
 
-def rollback(store: Store, app: str, to: str | None, actor: str | None, *, known_only: bool = False) -> str:
-    """Pins the app to `to`, a release's ID or a commit, or else to its last healthy release.
+def _why_pending(store: Store, app: str, controls: Controls) -> str | None:
+    """Says what keeps the app from syncing, as far as its record shows."""
+    if controls.suspended:
+        return f"{app} is suspended"
+    with suppress(Failure):  # the approval is stored, whatever else fails
+        summary = recorded_summary(store, app)
+        if summary and summary.sync == "Failed" and summary.errors:
+            return f"{app} fails to sync: {str(summary.errors[0]).splitlines()[0]}"
+        if summary and summary.sync == "Syncing" and summary.message != summary.health_message:
+            return f"{app} has not finished another sync: {summary.message}"
+    return None
+
+
+def plan_rollback(store: Store, app: str, to: str | None, *, known_only: bool) -> PlannedRollback:
+    """Chooses what to pin the app to: `to`, which is a release's ID or a commit, or else the default.
 
     With `known_only`, a commit must be in the app's history or be a recent ancestor of the applied one.
     """
     inventory, stored = load_existing(store, app).inventory, read_history(store, app)
     commit, releases = _chosen(to and to.lower(), store, app, stored, inventory, known_only)
     before, target = read_controls(store, app), releases[0] if releases else None
-    pin = manual_pin(commit, target, stored, inventory, before).model_copy(update={"actor": actor})
+    pin = manual_pin(commit, target, stored, inventory, before)
     # This much is known without a daemon.
-    if (
-        target
-        and not pin.definition
-        and any(
-            (undone.commit, undone.output) == (commit, inventory.output) for undone in pin.undone_releases
-        )
-    ):
-        raise Failure(pin.model_copy(update={"refused": NO_DEFINITION}).refusal(app))
-    change_controls(store, app, lambda now: {**_NOT_SUSPENDED, **_NO_REGENERATION, "rollback": pin})
+    is_running = any((each.commit, each.output) == (commit, inventory.output) for each in pin.undone_releases)
+    if target and is_running and not pin.definition:
+        raise NotPossible(pin.model_copy(update={"refused": NO_DEFINITION}).refusal(app))
+    return PlannedRollback(pin, releases, inventory, before)
+
+
+def rollback(
+    store: Store, app: str, to: str | None, actor: str | None, cache_dir: Path, *, known_only: bool = False
+) -> str:
+    pin, releases, inventory, before = plan_rollback(store, app, to, known_only=known_only)
+    has_daemon = _has_daemon(store, app)
+    if not has_daemon:
+        _require_commit(pin, inventory, app, cache_dir)
+    awaited_until = time.time() + _SECONDS_FOR_CHECK if has_daemon else 0
+    pin = pin.model_copy(update={"actor": actor, "awaited_until": awaited_until})
+    change_controls(store, app, lambda now: pinned(pin))
     pin = _once_checked(store, app, pin)
     if pin.refused:
-        restored = {key: getattr(before, key) for key in (*_NOT_SUSPENDED, *_NO_REGENERATION, "rollback")}
+        restored = {key: getattr(before, key) for key in pinned(pin)}
         change_controls(
             store, app, lambda now: restored if now.rollback and now.rollback.id == pin.id else {}
         )
         raise Failure(pin.refusal(app))
     lines = [f"{app} is no longer suspended, so that the rollback can be applied"] if before.suspended else []
     lines.append(f"{app} is pinned to {pin.name}, until `gitsync resume {app}` or a change to the app")
+    if to is None and pin.output == inventory.output:
+        lines.append("That release was still in place. To go back further, run the command again.")
     if others := [entry.id for entry in releases if entry.output != pin.output][:_MOST_OTHER_RELEASES]:
         lines.append(f"That commit also made other releases, which --to accepts: {', '.join(others)}")
     if pin.is_files_only:
@@ -128,27 +194,49 @@ def _chosen(
     """The commit to roll back to, and the releases that `to` can mean, of which the first is taken."""
     fix = f"choose one from `gitsync history {app}`, and pass it with --to"
     if to is None:
-        if (good := last_healthy(stored.history)) is None:
-            raise Failure(Problem(f"no earlier release of {app} is known to have been healthy", fix))
+        if (good := default_rollback(stored.history)) is None:
+            raise NotPossible(Problem(f"no earlier release of {app} is known to have been healthy", fix))
         return good.commits[0], [good]
     if named := next((entry for entry in stored.history if entry.id == to), None):
         if not named.output:
-            raise Failure(Problem(f"the release {to} of {app} did not render, so it cannot come back", fix))
+            raise NotPossible(
+                Problem(f"the release {to} of {app} did not render, so it cannot come back", fix)
+            )
         return named.commits[0], [named]
     if is_release_id(to) and not is_sha(to):
-        raise Failure(Problem(f"the history of {app} has no release {to}", fix))
+        raise NotPossible(Problem(f"the history of {app} has no release {to}", fix))
     commit = _full_sha(to, store, app, stored.history, known_only)
     return commit, releases_of(commit, stored, inventory)
+
+
+def _has_daemon(store: Store, app: str) -> bool:
+    status = store.read(app, STATUS)
+    return may_be_live(store, status.content.get(HOLDER) if status else None)
+
+
+def _require_commit(pin: Rollback, inventory: Inventory, app: str, cache_dir: Path) -> None:
+    """Asks Git for the commit. Any other error is ignored, since we may lack the daemon's credentials."""
+    from gitsync.sources.cache import NoSuchCommit  # the other controls need no Git
+    from gitsync.sources.repository import Repository
+
+    if inventory.source is None:
+        return
+    try:
+        with closing(Repository(inventory.source.repo, cache_dir, timeout=_SECONDS_FOR_GIT)) as repository:
+            repository.parents(pin.to)
+    except NoSuchCommit as failure:
+        refused = pin.model_copy(update={"refused": failure.problems[0].message})
+        raise NotPossible(refused.refusal(app)) from None
+    except Failure:
+        return
 
 
 def _once_checked(store: Store, app: str, pin: Rollback) -> Rollback:
     """Waits until the app's daemon reports whether the commit renders. Only the daemon has the keys."""
     with suppress(Failure):  # the pin is stored, whatever else fails
-        status = store.read(app, STATUS)
-        holder = status.content.get(HOLDER) if status else None
         for _ in store.cluster.interrupt.attempts(_SECONDS_FOR_CHECK, longest_pause=0.25):
             now = read_controls(store, app).rollback
-            if now is None or now.id != pin.id or not may_be_live(store, holder):
+            if now is None or now.id != pin.id or not _has_daemon(store, app):
                 break
             if now.checked:
                 return now
@@ -164,16 +252,16 @@ def kubernetes_user(store: Store) -> str | None:
 
 def _full_sha(text: str, store: Store, app: str, entries: Sequence[HistoryEntry], known_only: bool) -> str:
     if not is_sha(text):
-        raise Failure(Problem(f"a rollback takes {RELEASE_FORMAT}"))
+        raise NotPossible(Problem(f"a rollback takes {RELEASE_FORMAT}"))
     status = store.read(app, STATUS)
     known = {commit for entry in entries for commit in entry.commits}
     known.update(status.content.get("lineage", ()) if status else ())
     matches = [sha for sha in known if sha.startswith(text)]
     if known_only and not matches:
         fix = f"choose one from its history, or run `gitsync rollback {app} --to` with the full SHA"
-        raise Failure(Problem(f"{text} is not a recent commit of {app}", fix))
+        raise NotPossible(Problem(f"{text} is not a recent commit of {app}", fix))
     if len(matches) != 1 and len(text) not in _FULL_SHA_LENGTHS:
-        raise Failure(
+        raise NotPossible(
             Problem(f"{text} does not match exactly one recent commit of {app}", "give its full SHA")
         )
     return matches[0] if matches else text

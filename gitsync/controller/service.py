@@ -11,6 +11,7 @@ from gitsync.controller.managed_app import Installation
 from gitsync.controller.manager import WorkerManager
 from gitsync.controller.orphans import Orphans
 from gitsync.controller.polling import Pollers
+from gitsync.controller.previews import Previews
 from gitsync.controller.sharding import Sharding
 from gitsync.model.diff import Diff
 from gitsync.model.history import History
@@ -60,6 +61,7 @@ class Service:
         self.store = installation.store
         self.subscribe = subscribers.add
         self.config_errors: list[ErrorStatus] = []
+        self.previews = Previews(installation, self._with_repository, self.summary, self.poll)
         self._installation = installation
         self._manager = manager
         self._pollers = pollers

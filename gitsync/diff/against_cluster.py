@@ -4,18 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
+from typing import NamedTuple
 
 from gitsync.apply.applier import Applier
 from gitsync.apply.declare import is_same_output
+from gitsync.apply.prerequisites import by_wave
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
 from gitsync.diff.findings import Findings, OriginalNames
 from gitsync.diff.plan_reader import AppliedRelease, PlanReader
 from gitsync.diff.report import report
 from gitsync.health.rules import assess
-from gitsync.model.controls import Rollback
+from gitsync.model.controls import Controls, Rollback
 from gitsync.model.diff import Diff
 from gitsync.model.files import Commit, Snapshot, Tree
 from gitsync.model.problems import Failure, Problem
@@ -27,14 +30,32 @@ from gitsync.store.record import Record
 from gitsync.store.store import Store
 from gitsync.sync.definitions import Definitions, Restoration
 from gitsync.sync.executor import hooks_of
-from gitsync.sync.gates import Gate, Hold, Proposal, Wait, gate_chain
+from gitsync.sync.gates import Hold, Proposal, Wait, gate_chain, moves_to_another_commit
 from gitsync.sync.plan import Plan, Scope
 from gitsync.sync.planner import Planner
-from gitsync.sync.release import ReleaseBuilder, Request
+from gitsync.sync.release import Prepared, ReleaseBuilder, Request
 from gitsync.sync.rendering import fetch
 from gitsync.sync.siblings import AppDirectory, Siblings
 from gitsync.sync.state import AppState
 from gitsync.sync.takeover import inherit_finished_jobs
+
+
+@dataclass(frozen=True)
+class SimulatedSync:
+    """What a sync would do, and what stands in its way."""
+
+    diff: Diff
+    commit: Commit
+    output: str
+    obstacles: Sequence[str] = ()  # none of it happens while there is one
+    uses_approval: bool = False
+
+
+class _Planned(NamedTuple):
+    plan: Plan
+    planner: Planner
+    applier: Applier
+    reader: PlanReader
 
 
 def diff_cluster(
@@ -51,85 +72,194 @@ def diff_cluster(
 
     With `rollback`, it shows what that rollback to the commit would do.
     """
-    record, redactor = Record(store, app.name), Redactor()  # not the global one, which the running app uses
-    if record.load().uninstalling:
-        raise Failure(Problem("the app is being uninstalled", f"finish with `gitsync uninstall {app.name}`"))
-    if isinstance(at, str):
-        snapshot = fetch(repository, app, at)
-    else:
-        snapshot = Snapshot(Commit("", "", "", datetime.now(UTC)), at)
-        if record.inventory.source and app.repo.startswith("/"):  # a checkout counts as its origin
-            app = app.model_copy(update={"repo": record.inventory.source.repo})
-    definitions, history = Definitions(app, store), StoredHistory(history=[])
-    with suppress(Failure):  # then today's definition stands in for the stored ones
-        history = read_history(store, app.name) if record.inventory.revision else history
+    controls = read_controls(store, app.name)
+    if rollback:
+        controls = controls.model_copy(update={"suspended": False})
+    simulated = Simulator(app, directory, store, target, repository).sync(at, controls, rollback)
+    notes = list(simulated.diff.notes)
+    if controls.rollback and not rollback:
+        until = "`gitsync resume`, or a commit or a setting that changes its output"
+        notes.append(f"The app is rolled back to {controls.rollback.name}, and stays there until {until}.")
+    notes += (f"None of this happens yet, because {obstacle}." for obstacle in simulated.obstacles)
+    return simulated.diff.model_copy(update={"notes": notes})
 
-    def builder(restoration: Restoration) -> ReleaseBuilder:
-        app, restored, _ = restoration
-        return ReleaseBuilder(
-            app, directory.settings, record, target, read_only=True, redactor=redactor, restored=restored
+
+class Simulator:
+    """Takes one app through the steps of a sync or a repair, with dry runs. Its methods raise Failure."""
+
+    def __init__(
+        self, app: AppSpec, directory: AppDirectory, store: Store, target: Target, repository: Repository
+    ) -> None:
+        self.record = Record(store, app.name)
+        self.history = StoredHistory(history=[])
+        self.redactor = Redactor()  # not the global one, which the running app uses
+        self._app = app
+        self._directory = directory
+        self._store = store
+        self._target = target
+        self._repository = repository
+        if self.record.load().uninstalling:
+            fix = f"finish with `gitsync uninstall {app.name}`"
+            raise Failure(Problem("the app is being uninstalled", fix))
+        if self.record.inventory.revision:
+            with suppress(Failure):  # then today's definition stands in for the stored ones
+                self.history = read_history(store, app.name)
+
+    def sync(
+        self, at: str | Tree, controls: Controls, pin: Rollback | None = None, head: str | None = None
+    ) -> SimulatedSync:
+        """Simulates a sync under these controls. With a `pin`, `at` is its commit and `head` is Git's."""
+        try:
+            return self._sync(at, controls, pin, head)
+        except Failure as failure:
+            raise Failure(*map(self.redactor.problem, failure.problems)) from None
+
+    def repair(self) -> Diff | None:
+        """Simulates the repair of the applied release, which goes on while a newer one cannot be applied."""
+        app, inventory = self._app, self.record.inventory
+        if not inventory.revision:
+            return None
+        restoration = Definitions(app, self._store).of_applied(inventory, self.history)
+        builder = self._builder(restoration)
+        try:
+            with closing(builder.renderer), builder.renderer.rendering_applied_release():
+                prepared = builder.prepare(fetch(self._repository, app, inventory.revision))
+            state = AppState(inventory=inventory)
+            planned = self._plan(restoration.app, builder, prepared, state, Scope("repair"), None)
+            planned.reader.add_steps(planned.plan, planned.applier)
+        except Failure as failure:
+            raise Failure(*map(self.redactor.problem, failure.problems)) from None
+        return report(app.name, None, inventory.revision, planned.reader.found)
+
+    def _sync(
+        self, at: str | Tree, controls: Controls, pin: Rollback | None, head: str | None
+    ) -> SimulatedSync:
+        record, target, repository = self.record, self._target, self._repository
+        snapshot, app = self._snapshot(at), self._app
+        sha = head or snapshot.commit.sha
+        wanted = (
+            Definitions(app, self._store).of_target(pin, self.history.history) if pin else Restoration(app)
+        )
+        builder = self._builder(wanted)
+        # Under a rollback too, the other apps follow Git's head.
+        files = partial(fetch, repository, app, head) if head else lambda: snapshot
+        siblings = Siblings(self._directory, app, sha, files, repository, self._store, self.redactor)
+        regeneration = None if pin else controls.regeneration
+        request = Request(partial(fetch, repository, app), wanted.entry, regeneration, controls.resumes)
+        with closing(builder.renderer):
+            prepared = builder.prepare(snapshot, None, request)
+        release, observed, _ = prepared
+        inherit_finished_jobs(record, target, release.desired.values(), observed, siblings)
+        state = AppState(controls=controls, inventory=record.inventory)
+        scope = Scope("rollback" if pin else "sync")
+        plan, planner, applier, reader = self._plan(wanted.app, builder, prepared, state, scope, siblings)
+
+        found, dry_run = reader.found, reader.add_steps(plan, applier)
+        is_invalid, failed_hook = applier.is_refused, None
+        found.problems += release.awaited
+        if hooks := hooks_of(plan, wanted.app, record, target, siblings, assess, _nothing):
+            problems = hooks.check(applier.changing)
+            problems = [p for p in problems if not (p.ref and dry_run.needs_foundations(p.ref))]
+            found.problems += problems
+            is_invalid |= bool(problems)
+            if not hooks.run.failed:
+                reader.add_hooks(hooks)
+            elif hooks.due("pre") or hooks.due("sync"):
+                failed_hook = f"{hooks.run.failed}; `gitsync resume {app.name}` runs it again"
+        prunes, pruner = planner.plan_prunes(scope, _nothing)
+        reader.add_prunes(prunes, pruner.waits_for, observed, after_errors=not is_invalid)
+        found.notes += (f"Warning: {warning}" for warning in release.warnings)
+        found.notes += _waits_between_waves(plan)
+
+        moves = sha and moves_to_another_commit(sha, record.inventory, pin)
+        obstacles = [*self._objections(Proposal(siblings if moves else None, plan), state)]
+        obstacles += filter(None, (failed_hook, "the commit has errors" if is_invalid else None))
+        held = record.inventory.commit_hold
+        is_approved = held and (held.id, held.output) == (controls.approved, release.output) and not pin
+        return SimulatedSync(
+            report(app.name, None, snapshot.commit.sha or None, found),
+            snapshot.commit,
+            release.output,
+            [self.redactor.text(obstacle) for obstacle in obstacles],
+            uses_approval=bool(is_approved) or (prunes.needs_approval and not prunes.hold),
         )
 
-    wanted = definitions.of_target(rollback, history.history) if rollback else Restoration(app)
-    releases = builder(wanted)
-    siblings = Siblings(directory, app, snapshot.commit.sha, lambda: snapshot, repository, store, redactor)
-    controls = read_controls(store, app.name)
-    request = Request(
-        partial(fetch, repository, app),
-        wanted.entry,
-        None if rollback else controls.regeneration,
-        controls.resumes,
-    )
-    try:
-        with closing(releases.renderer):
-            release, observed, _ = releases.prepare(snapshot, None, request)
-        variables, applied = releases.renderer.secret_variables, AppliedRelease()
-        if revision := record.inventory.revision:
-            with suppress(Failure):  # after a force push, or if a key is gone
-                before = builder(definitions.of_applied(record.inventory, history))
-                with closing(before.renderer):
-                    rendered, old = before.declare(fetch(repository, app, revision))
-                variables |= before.renderer.secret_variables
-                is_exact = is_same_output(record.inventory, old.output, "")
-                applied = AppliedRelease(old.objects, rendered.masking, is_exact)
-        redactor.remember("variables", variables)
-        app = wanted.app
+    def _snapshot(self, at: str | Tree) -> Snapshot:
+        if isinstance(at, str):
+            return fetch(self._repository, self._app, at)
+        source = self.record.inventory.source
+        if source and self._app.repo.startswith("/"):  # a checkout counts as its origin
+            self._app = self._app.model_copy(update={"repo": source.repo})
+        return Snapshot(Commit("", "", "", datetime.now(UTC)), at)
+
+    def _builder(self, restoration: Restoration) -> ReleaseBuilder:
+        app, restored, _ = restoration
+        return ReleaseBuilder(
+            app,
+            self._directory.settings,
+            self.record,
+            self._target,
+            read_only=True,
+            redactor=self.redactor,
+            restored=restored,
+        )
+
+    def _plan(
+        self,
+        app: AppSpec,
+        builder: ReleaseBuilder,
+        prepared: Prepared,
+        state: AppState,
+        scope: Scope,
+        siblings: Siblings | None,
+    ) -> _Planned:
+        record, target, release, applied = self.record, self._target, prepared.release, self._applied()
+        variables = builder.renderer.secret_variables | applied.secret_variables
+        self.redactor.remember("variables", variables)
         declared = [*release.desired.values(), *applied.declared.values()]
         masking = release.rendered.masking | applied.masking
         found = Findings(OriginalNames(release.desired), declared, variables, masking=masking)
-        reader = PlanReader(app, target, record.inventory.entries, release.desired, applied, found)
-        inherit_finished_jobs(record, target, release.desired.values(), observed, siblings)
-        state = AppState(controls=controls, inventory=record.inventory)
-        planner = Planner(app, record, target, state, release, observed, siblings)
-        plan = planner.plan(Scope("rollback" if rollback else "sync"))
+        planner = Planner(app, record, target, state, release, prepared.observed, siblings)
+        plan = planner.plan(scope)
+        return _Planned(
+            plan,
+            planner,
+            Applier(record, target, app.namespace, plan.prunes.leaving, _nothing, _nothing),
+            PlanReader(app, target, record.inventory.entries, release.desired, applied, found),
+        )
 
-        applier = Applier(record, target, app.namespace, plan.prunes.leaving, _nothing, _nothing)
-        dry_run = applier.dry_run(plan.steps, plan.conflicts)
-        reader.add_steps(plan.steps, dry_run, applier.result)
-        found.problems += release.awaited
-        if hooks := hooks_of(plan, app, record, target, siblings, assess, _nothing):
-            reader.add_hooks(hooks)
-            problems = hooks.check(applier.changing)
-            found.problems += [p for p in problems if not (p.ref and dry_run.needs_foundations(p.ref))]
-        prunes, pruner = planner.plan_prunes(plan.scope, _nothing)
-        reader.add_prunes(prunes, pruner.waits_for, observed)
-        found.notes += (f"Warning: {warning}" for warning in release.warnings)
-        found.notes += _notes(app, gate_chain(app, directory, store, target), plan, state)
-    except Failure as failure:
-        raise Failure(*map(redactor.problem, failure.problems)) from None
-    return report(app.name, None, snapshot.commit.sha or None, found)
+    def _applied(self) -> AppliedRelease:
+        app, inventory = self._app, self.record.inventory
+        if inventory.revision:
+            with suppress(Failure):  # after a force push, or if a key is gone
+                builder = self._builder(Definitions(app, self._store).of_applied(inventory, self.history))
+                with closing(builder.renderer):
+                    rendered, old = builder.declare(fetch(self._repository, app, inventory.revision))
+                is_exact = is_same_output(inventory, old.output, "")
+                variables = builder.renderer.secret_variables
+                return AppliedRelease(old.objects, rendered.masking, is_exact, variables)
+        return AppliedRelease()
+
+    def _objections(self, proposal: Proposal, state: AppState) -> Iterator[str]:
+        """Asks every gate, where a sync stops at the first that objects."""
+        state = replace(state, inventory=self.record.inventory)
+        for gate in gate_chain(self._app, self._directory, self._store, self._target):
+            try:
+                result = gate.check(proposal, state)
+            except Failure as failure:
+                yield f"gitsync cannot tell whether the app may sync: {failure.problems[0].message}"
+                continue
+            if isinstance(result, Wait):
+                yield f"it is {result.reason}" if result.reason.startswith("waiting") else result.reason
+            elif isinstance(result, Hold):
+                yield f"the app syncs manually, so this waits for `gitsync approve {self._app.name}`"
 
 
-def _notes(app: AppSpec, gates: Sequence[Gate], plan: Plan, state: AppState) -> Iterator[str]:
-    """Says what would hold this plan back."""
-    if rollback := state.controls.rollback:
-        until = "`gitsync resume`, or a commit or a setting that changes its output"
-        yield f"The app is rolled back to {rollback.name}, and stays there until {until}."
-    for result in (gate.check(Proposal(plan=plan), state) for gate in gates):
-        if isinstance(result, Wait):
-            yield f"None of this happens yet, because {result.reason}."
-        elif isinstance(result, Hold):
-            yield f"The app syncs manually, so this waits for `gitsync approve {app.name}`."
+def _waits_between_waves(plan: Plan) -> Iterator[str]:
+    waves = list(by_wave(plan.steps, ()).items()) if plan.waits_for_health else []
+    for number, steps in waves[1:]:
+        if any(step.verdict == "write" for step in steps):
+            yield f"Wave {number} waits until the waves before it are healthy."
 
 
 def _nothing(*_: object) -> None:

@@ -48,6 +48,7 @@ class Findings:
     objects: list[Finding] = field(default_factory=list)
     problems: list[Problem] = field(default_factory=list)
     refused: dict[Ref, Finding] = field(default_factory=dict)  # the live objects that problems are about
+    also_deleted: list[Ref] = field(default_factory=list)  # by Kubernetes, with what is pruned or held
     notes: list[str] = field(default_factory=list)
     masking: Masking = field(default_factory=Masking)
 

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from gitsync.apply.applier import DryRunResult
+from gitsync.apply.applier import Applier, DryRunResult
 from gitsync.apply.hashing.names import suffixed_by_kustomize
 from gitsync.apply.hooks import PHASES, Hooks
 from gitsync.apply.ssa.dry_run import dry_run_patch, patch_between, strategy_patch
-from gitsync.apply.ssa.merge import Evidence, Write
+from gitsync.apply.ssa.merge import Evidence, Merger, Write
 from gitsync.apply.steps import Step
 from gitsync.cluster.client import version_of
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.deletion import Deleter
+from gitsync.cluster.errors import ApiError, Unreachable
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
 from gitsync.diff.fields import only_declared
@@ -29,10 +30,11 @@ from gitsync.model.hooks import Phase
 from gitsync.model.live import Observed
 from gitsync.model.objects import Json, Ref, dig, with_value, without
 from gitsync.model.pod_templates import mounted_config
-from gitsync.model.problems import Problem
+from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry
-from gitsync.model.report import Note, Report
+from gitsync.model.report import Note
 from gitsync.model.text import counted
+from gitsync.sync.plan import Plan
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class AppliedRelease:
     declared: DesiredSet = field(default_factory=dict, repr=False)
     masking: Masking = field(default_factory=Masking)
     is_exact: bool = False  # the output is the same as when it was applied
+    secret_variables: frozenset[str] = field(default=frozenset(), repr=False)
 
 
 @dataclass
@@ -58,7 +61,9 @@ class PlanReader:
         generated = (ref for ref, item in self.desired.items() if item.collected and not item.copy_of)
         self._generated = {self.found.names.ref(ref): ref for ref in generated}
 
-    def add_steps(self, steps: Sequence[Step], dry_run: DryRunResult, result: Report) -> None:
+    def add_steps(self, plan: Plan, applier: Applier) -> DryRunResult:
+        steps, dry_run, result = plan.steps, applier.dry_run(plan.steps, plan.conflicts), applier.result
+
         def look(step: Step) -> Finding | None:
             if note := result.notes.get(step.ref):
                 return self._noted(step, note)
@@ -85,6 +90,7 @@ class PlanReader:
         if name := dry_run.implicit_namespace:
             body = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}}
             self.found.objects.append(Finding(kinds.NAMESPACE.ref("", name), "create", after=body))
+        return dry_run
 
     def add_hooks(self, hooks: Hooks) -> None:
         phases: dict[Ref, set[Phase]] = defaultdict(set)
@@ -95,9 +101,20 @@ class PlanReader:
             if reason := hook_reason(its_phases.__contains__):
                 self._add(ref, "hook", reason, after=self.desired[ref].body)
 
-    def add_prunes(self, prunes: PrunePlan, user_of: Callable[[Ref], str | None], observed: Observed) -> None:
+    def add_prunes(
+        self,
+        prunes: PrunePlan,
+        user_of: Callable[[Ref], str | None],
+        observed: Observed,
+        *,
+        after_errors: bool,
+    ) -> None:
+        """`after_errors` says that the other objects are applied despite the errors found so far."""
+        errors = "the errors to be fixed" if after_errors and self.found.problems else None
+        self.found.also_deleted += prunes.dependents
         for candidate in prunes.delete:
-            self._add(candidate.ref, "prune", (user := user_of(candidate.ref)) and f"it waits for {user}")
+            awaited = errors or user_of(candidate.ref)
+            self._add(candidate.ref, "prune", awaited and f"it waits for {awaited}")
         for ref in prunes.held:
             self._add(ref, "held", prunes.hold and prunes.hold.reason)
         for candidate in prunes.release:
@@ -124,13 +141,27 @@ class PlanReader:
             self.found.problems.append(step.desired.problem(f"it cannot be compared: {note.message}"))
         elif note.deleting_since:
             return self._finding(step.ref, "create", note.message, after=step.desired.body)
-        elif note.sync in ("Paused", "Unknown", "OutOfSync"):
+        elif note.sync == "Paused":
+            return replace(self._once_unpaused(step), action="keep", reason=note.message)
+        elif note.sync in ("Unknown", "OutOfSync"):
             return self._finding(step.ref, "keep", note.message)
         elif note.sync == "Synced" and not step.desired.is_hook:
             if step.other_app and note.message:
                 self.found.notes.append(f"{step.ref} is not changed: {note.message}.")
             return Finding(step.ref, "match")
         return None
+
+    def _once_unpaused(self, step: Step) -> Finding:
+        """Finds the fields in which a paused object differs from Git."""
+        target = self.target
+        merger = Merger(target.cluster, target.owner, Deleter(target), ignores_pause=True)
+        try:
+            write = merger.prepare(step)
+        except Unreachable:
+            raise
+        except Failure:  # it is reported when the pause ends
+            return self._written(step, None)
+        return self._written(step, write) if write.verb else self._finding(step.ref, "keep")
 
     def _written(self, step: Step, write: Write | None) -> Finding:
         """Describes a write. `write` is None if the server cannot check the object in advance."""

@@ -46,6 +46,7 @@ class Rollback(_Stored):
     actor: str | None = None
     output: str = ""  # the output of `to` when it was released, if it ever was
     checked: bool = False  # a sync has tried to render `to`
+    awaited_until: float = 0  # until this time, the command that made it removes it again if it is refused
     ended_suspension: str | None = None  # the reason of the suspension that it ended, until `to` is checked
     refused: str | None = None  # why `to` cannot be applied
     release: str = ""  # the ID of the release that it brings back, if `to` ever made one

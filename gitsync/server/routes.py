@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
-from typing import TypeVar
+from typing import TypeVar, cast, get_args
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
@@ -11,6 +11,7 @@ from gitsync.controller import commands
 from gitsync.controller.service import Service
 from gitsync.model.diff import Diff
 from gitsync.model.history import HistoryReply
+from gitsync.model.previews import Preview, PreviewedControl
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import ApiModel, AppList, AppStatus, ErrorStatus
 from gitsync.model.text import RELEASE_FORMAT, is_release_id, is_sha
@@ -64,10 +65,7 @@ def apps_router(service: Service) -> APIRouter:
     async def get_diff(
         request: Request, name: str, base: str | None = None, target: str | None = None
     ) -> Response:
-        if not access.caller_of(request).may_diff:
-            raise HTTPException(
-                403, f"diffs are shown only on loopback, unless the daemon has {access.TOKEN}"
-            )
+        _require_diffs(request)
         release = target.lower() if target and not base and is_release_id(target) else None
         commits = _full_sha("base", base), None if release else _full_sha("target", target)
 
@@ -81,7 +79,33 @@ def apps_router(service: Service) -> APIRouter:
 
         return await diffs.reply(request, make)
 
+    @router.get("/{name}/preview", response_model=Preview)
+    async def get_preview(request: Request, name: str, control: str = "", to: str | None = None) -> Response:
+        _require_diffs(request)
+        if control not in (controls := get_args(PreviewedControl)):
+            raise HTTPException(422, f"`control` takes one of {', '.join(controls)}")
+        _check_release(to)
+
+        def make() -> bytes:
+            _found(service.summary(name))
+            try:
+                return as_json(service.previews.preview(name, cast(PreviewedControl, control), to))
+            except Failure as failure:
+                raise http_error(503 if failure.problems[0].transient else 422, failure) from None
+
+        return await diffs.reply(request, make)
+
     return router
+
+
+def _require_diffs(request: Request) -> None:
+    if not access.caller_of(request).may_diff:
+        raise HTTPException(403, f"diffs are shown only on loopback, unless the daemon has {access.TOKEN}")
+
+
+def _check_release(to: str | None) -> None:
+    if to is not None and not (is_sha(to) or is_release_id(to)):
+        raise HTTPException(422, f"`to` takes {RELEASE_FORMAT}")
 
 
 def _found(value: T | None) -> T:
@@ -100,16 +124,19 @@ class Suspend(Body):
     reason: str | None = None
 
 
-class Approve(Body):
+class Confirmed(Body):
+    plan: str | None = None  # the ID from a preview
+
+
+class Approve(Confirmed):
     id: str | None = None
 
 
-class RollBack(Body):
+class RollBack(Confirmed):
     to: str | None = None
 
     def model_post_init(self, context: object) -> None:
-        if self.to is not None and not (is_sha(self.to) or is_release_id(self.to)):
-            raise HTTPException(422, f"`to` takes {RELEASE_FORMAT}")
+        _check_release(self.to)
 
 
 class Done(ApiModel):
@@ -125,6 +152,9 @@ def controls_router(service: Service) -> APIRouter:
         def carry_out(request: Request, name: str, body: B) -> bytes:
             _found(service.summary(name))
             try:
+                if isinstance(body, Confirmed) and body.plan is not None:
+                    to = body.to if isinstance(body, RollBack) else None
+                    service.previews.confirm(name, cast(PreviewedControl, verb), body.plan, to)
                 message = command(name, body)
             except Failure as failure:
                 raise http_error(503 if failure.problems[0].transient else 409, failure) from None
@@ -148,16 +178,16 @@ def controls_router(service: Service) -> APIRouter:
     def approve(name: str, body: Approve) -> str:
         return commands.approve(store, name, commands.what_is_held(store, name), body.id, _ACTOR)
 
-    add("sync", Body, sync)
+    def rollback(name: str, body: RollBack) -> str:
+        # Forges also serve the commits of unmerged pull requests, which the token must not deploy.
+        return commands.rollback(store, name, body.to, _ACTOR, service.settings.cache_dir, known_only=True)
+
+    add("sync", Confirmed, sync)
     add("suspend", Suspend, lambda name, body: commands.suspend(store, name, body.reason or ""))
-    add("resume", Body, lambda name, body: commands.resume(store, name))
+    add("resume", Confirmed, lambda name, body: commands.resume(store, name))
     add("approve", Approve, approve)
-    # Forges also serve the commits of unmerged pull requests, which the token must not deploy.
-    add(
-        "rollback",
-        RollBack,
-        lambda name, body: commands.rollback(store, name, body.to, _ACTOR, known_only=True),
-    )
+    add("withdraw", Body, lambda name, body: commands.withdraw_approval(store, name))
+    add("rollback", RollBack, rollback)
     return router
 
 

@@ -43,6 +43,10 @@ _DISK_FAULT = re.compile(
 )
 
 
+class NoSuchCommit(Failure):
+    """The server has answered that it lacks the commit."""
+
+
 class Cache:
     def __init__(self, git: GitClient, remote: Remote, root: Path) -> None:
         self._git = git
@@ -184,7 +188,7 @@ class Cache:
 
     def _no_such_commit(self, sha: str) -> Failure:
         fix = "check the SHA and that it was pushed; a force push may have removed it"
-        return Failure(Problem(f"{self._remote.url} has no commit {sha}", fix))
+        return NoSuchCommit(Problem(f"{self._remote.url} has no commit {sha}", fix))
 
     def _ref(self, sha: str) -> Path:
         return self.store(sha).path / _COMMIT_REFS / sha

@@ -158,8 +158,8 @@ def sync_state(state: AppState) -> AppSync:
         return "Syncing"
     if attempt.rollback:
         return "RolledBack"
-    if state.inventory.awaiting_approval():
-        return "Held"
+    if waits := state.inventory.awaiting_approval():
+        return "Syncing" if waits[0].id == state.controls.approved else "Held"
     if state.controls.regeneration:
         return "Syncing"
     has_drifted = any(note.sync in ("OutOfSync", "Failed") for note in state.objects.notes.values())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec, Settings
@@ -18,11 +19,21 @@ from gitsync.sync.release import ReleaseBuilder
 class ReleaseBuilders:
     """Used on one thread at a time, but any thread may call `close`."""
 
-    def __init__(self, app: AppSpec, settings: Settings, record: Record, target: Target) -> None:
-        self.today = ReleaseBuilder(app, settings, record, target)
-        self._settings = settings
-        self._record = record
-        self._target = target
+    def __init__(
+        self,
+        app: AppSpec,
+        settings: Settings,
+        record: Record,
+        target: Target,
+        *,
+        read_only_with: Redactor | None = None,
+    ) -> None:
+        """With `read_only_with`, they store nothing, and tell their secrets only to that redactor."""
+        self._redactor = read_only_with or REDACTOR
+        self._builder = partial(
+            ReleaseBuilder, settings=settings, record=record, target=target, read_only=bool(read_only_with)
+        )
+        self.today = self._builder(app, redactor=self._redactor)
         self._kept: tuple[Restoration, ReleaseBuilder] | None = None
         self._lock = threading.Lock()
         self._open = {self.today}
@@ -35,7 +46,7 @@ class ReleaseBuilders:
         restoration = restoration._replace(entry=None)
         if self._kept is None or self._kept[0] != restoration:
             self.drop_restored()
-            self._kept = restoration, self._new(restoration, REDACTOR)
+            self._kept = restoration, self._new(restoration, self._redactor)
         return self._kept[1]
 
     @contextmanager
@@ -68,9 +79,7 @@ class ReleaseBuilders:
 
     def _new(self, restoration: Restoration, redactor: Redactor) -> ReleaseBuilder:
         app, restored, _ = restoration
-        builder = ReleaseBuilder(
-            app, self._settings, self._record, self._target, redactor=redactor, restored=restored
-        )
+        builder = self._builder(app, redactor=redactor, restored=restored)
         with self._lock:
             self._open.add(builder)
             if self._is_closed:

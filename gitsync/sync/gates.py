@@ -14,8 +14,9 @@ from typing import Protocol
 
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
+from gitsync.model.controls import Rollback
 from gitsync.model.objects import Json
-from gitsync.model.record import CommitHold
+from gitsync.model.record import CommitHold, Inventory
 from gitsync.store.store import STATUS, Store
 from gitsync.sync.backup import is_installed_here
 from gitsync.sync.plan import Plan
@@ -61,6 +62,11 @@ class Gate(Protocol):
 
 def gate_chain(app: AppSpec, directory: AppDirectory, store: Store, target: Target) -> Sequence[Gate]:
     return SuspensionGate(), DependencyGate(app, directory, store, target), ApprovalGate(app)
+
+
+def moves_to_another_commit(sha: str, inventory: Inventory, pin: Rollback | None) -> bool:
+    """Whether a sync of Git's head must ask the gates about that commit."""
+    return sha != inventory.revision and not (pin and inventory.revision)
 
 
 def check_gates(gates: Sequence[Gate], proposal: Proposal, state: AppState) -> GateResult:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 
 from gitsync.config import AppSpec
 from gitsync.model.controls import Rollback
 from gitsync.model.files import Snapshot
-from gitsync.model.history import Definition
+from gitsync.model.history import Definition, HistoryEntry
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources.repository import Repository
 from gitsync.sync.builders import ReleaseBuilders
 from gitsync.sync.cluster_inputs import ClusterInputs
 from gitsync.sync.definitions import Definitions
-from gitsync.sync.history import ReleaseHistory
 from gitsync.sync.outcome import Outcome, reporting_to
 from gitsync.sync.rendering import fetch
 from gitsync.sync.rollback import CommitUnavailable, checked_pin, updated_pin
@@ -31,7 +30,7 @@ class PinCheck:
         repository: Repository,
         builders: ReleaseBuilders,
         definitions: Definitions,
-        history: ReleaseHistory,
+        history: Sequence[HistoryEntry],
     ) -> None:
         self._app = app
         self._repository = repository
@@ -40,14 +39,20 @@ class PinCheck:
         self._history = history
         self._outputs: dict[tuple[str, str | None], str | Failure] = {}
 
-    def run(self, old: Rollback, sha: str, outcome: Outcome) -> Rollback | None:
+    def run(
+        self,
+        old: Rollback,
+        sha: str,
+        outcome: Outcome,
+        keep_definition: Callable[[Definition, Rollback], None] = lambda definition, pin: None,
+    ) -> Rollback | None:
         """Returns None if Git's head ends the rollback, and otherwise the checked rollback."""
         with suppress(Failure):  # `updated_pin` meets it again
             self._output(old, sha, None)
         today = self._builders.today.definition()
         if old.head_definition is None:
             old = old.model_copy(update={"head_definition": today.digest})
-            self._history.keep_definition(today, old)
+            keep_definition(today, old)
         pin: Rollback | None = old
         with reporting_to(outcome):  # a head that does not render leaves the pin where it is
             pin = self._updated(old, sha, today)
@@ -60,12 +65,10 @@ class PinCheck:
         def output_with(commit: str, digest: str | None) -> str:
             return self._output(pin, commit, None if digest == today.digest else digest)
 
-        return updated_pin(
-            pin, sha, lambda commit: output_with(commit, None), self._history.load(), output_with
-        )
+        return updated_pin(pin, sha, lambda commit: output_with(commit, None), self._history, output_with)
 
     def _checked(self, pin: Rollback, sha: str) -> Rollback:
-        history = self._history.load()
+        history = self._history
         target = self._definitions.of_target(pin, history)
         builder = self._builders.for_applying(target)
 
@@ -97,7 +100,7 @@ class PinCheck:
     def _render(self, pin: Rollback, commit: str, digest: str | None) -> str:
         if digest is None:
             return self._builders.today.declare(self._fetch(commit))[1].output
-        restoration = self._definitions.of_undone(pin, digest, self._history.load())
+        restoration = self._definitions.of_undone(pin, digest, self._history)
         if restoration.restored is None:
             return self._output(pin, commit, None)
         if restoration.app.has_cluster_inputs and restoration.restored.inputs == ClusterInputs():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -25,7 +26,7 @@ from gitsync.sync.backup import forget_lost_objects
 from gitsync.sync.builders import ReleaseBuilders
 from gitsync.sync.definitions import Definitions, Restoration
 from gitsync.sync.executor import Executor
-from gitsync.sync.gates import Allow, Hold, Proposal, Wait, check_gates, gate_chain
+from gitsync.sync.gates import Allow, Hold, Proposal, Wait, check_gates, gate_chain, moves_to_another_commit
 from gitsync.sync.history import ReleaseHistory
 from gitsync.sync.inbox import Inbox
 from gitsync.sync.outcome import Outcome, reporting_to
@@ -89,6 +90,8 @@ class Syncer:
             return
         pin = outcome.rollback = self._update_pin(sha, state.controls, set_controls, outcome)
         if pin and pin.refused:
+            if time.time() < pin.awaited_until:  # the app is as it was, so it must not read Failed
+                raise Waiting("the rollback was refused", lambda: time.time() >= pin.awaited_until)
             raise Failure(pin.refusal(self._app.name))
         restoration = (
             self._definitions.of_target(pin, self._history.load()) if pin else Restoration(self._app)
@@ -109,8 +112,8 @@ class Syncer:
         # Under a rollback too, the other apps follow Git's head.
         head = partial(fetch, self._repository, self._app, sha)
         siblings = Siblings(self._directory, self._app, sha, head, self._repository, self._store)
-        applied = record.inventory.revision
-        if sha != applied and not (pin and applied) and not self._passes(Proposal(siblings), state, outcome):
+        moves = moves_to_another_commit(sha, record.inventory, pin)
+        if moves and not self._passes(Proposal(siblings), state, outcome):
             return
         edit = last and releases.prepare_edit(snapshot, last)
         if was_settled and not edit:
@@ -287,8 +290,8 @@ class Syncer:
         """Ends a rollback that a fix has made needless, and checks that it can be applied."""
         if (old := controls.rollback) is None:
             return None
-        check = PinCheck(self._app, self._repository, self._builders, self._definitions, self._history)
-        pin = check.run(old, sha, outcome)
+        check = PinCheck(self._app, self._repository, self._builders, self._definitions, self._history.load())
+        pin = check.run(old, sha, outcome, self._history.keep_definition)
         changes = controls_for(pin)
         controls = controls.model_copy(update=changes)
         if controls.rollback != old:

@@ -14,6 +14,10 @@ export function diffPath(name, { base, target }) {
   return appPath(name, "diff") + (query.size ? `?${query}` : "");
 }
 
+export function previewPath(name, control, to) {
+  return `${appPath(name, "preview")}?${new URLSearchParams(to ? { control, to } : { control })}`;
+}
+
 /** Waits its turn while the daemon is busy, as with other people's diffs. */
 export async function get(path, timeout = TIMEOUT_MS) {
   const deadline = Date.now() + timeout;

@@ -1,11 +1,19 @@
 // A control, from the press of its button to the daemon's answer.
-// It works from the app as it was at that press, so that what is confirmed is what was read.
+// It sends the ID of the plan that it shows, so that what is confirmed is what was read.
 
-import { appPath, diffPath, get, LONG_TIMEOUT_MS, post } from "./api.js";
-import { isHeldPrune } from "./states.js";
+import { appPath, get, LONG_TIMEOUT_MS, post, previewPath } from "./api.js";
+
+const ACTS = {
+  sync: "sync",
+  suspend: "suspension",
+  resume: "resume",
+  approve: "approval",
+  withdraw: "withdrawal of the approval",
+  rollback: "rollback",
+};
 
 export class Confirmation {
-  /** The app's releases and the diff that the control would cause: each null while it loads, then an answer. */
+  /** The app's releases and the control's preview: each null while it loads, then an answer. */
   history = null;
   preview = null;
 
@@ -25,36 +33,59 @@ export class Confirmation {
     return this.to && this.history?.body?.history.find((entry) => entry.id === this.to);
   }
 
-  get isPossible() {
-    return this.verb !== "rollback" || Boolean(this.release);
+  /** What an approval covers. The preview's is the newer one. */
+  get held() {
+    return this.preview?.body?.held ?? this.app.held;
   }
 
-  /** Where it applies a commit. The list of a held prune is its whole effect. */
   get isPreviewed() {
-    const { verb, app, session } = this;
-    const appliesCommit = verb === "approve" ? !isHeldPrune(app.held) : verb === "rollback" || verb === "resume";
-    return appliesCommit && session.canDiff && this.isPossible;
+    const { verb, session } = this;
+    return !["suspend", "withdraw"].includes(verb) && session.canDiff && this.#hasTarget;
+  }
+
+  get isPossible() {
+    return this.#hasTarget && !this.preview?.body?.refusal;
+  }
+
+  /** If the preview failed, the control can still be sent, since it may be the way out of an incident. */
+  get isReady() {
+    return this.isPossible && !this.isSending && !(this.isPreviewed && !this.preview);
+  }
+
+  get #hasTarget() {
+    return this.verb !== "rollback" || Boolean(this.release);
   }
 
   /** Gives the daemon's account of what happened, or null where it refused. */
   async send(reason) {
-    const bodies = { suspend: { reason }, approve: { id: this.app.held?.id }, rollback: { to: this.to } };
+    if (!this.isReady) return null;
+    const { verb, app } = this;
+    const bodies = { suspend: { reason }, approve: { id: this.held?.id }, rollback: { to: this.to } };
     this.#update({ isSending: true, failure: null });
-    const { status, body, failure } = await post(appPath(this.app.name, this.verb), bodies[this.verb]);
-    const doubt = status ? "" : ". It may have taken effect all the same, so look before you try again";
-    this.#update({ isSending: false, failure: failure && failure + doubt });
-    return body?.message ?? null;
+    const plan = this.preview?.body?.plan;
+    const answer = await post(appPath(app.name, verb), { ...bodies[verb], plan });
+    this.#update({ isSending: false, failure: answer.failure && this.#explained(answer) });
+    if (answer.status === 409) this.#loadPreview();
+    return answer.body?.message ?? null;
+  }
+
+  #explained({ status, failure }) {
+    if (status === 401) return `The ${ACTS[this.verb]} of ${this.app.name} was not done, because the login has ended.`;
+    return status ? failure : `${failure}. It may have taken effect all the same, so look before you try again`;
   }
 
   async #prepare() {
-    const { verb, app } = this;
-    if (verb === "rollback") {
-      const history = await get(appPath(app.name, "history"));
+    if (this.verb === "rollback") {
+      const history = await get(appPath(this.app.name, "history"));
       this.#update({ history, to: this.to ?? history.body?.rollbackToRelease });
     }
+    await this.#loadPreview();
+  }
+
+  async #loadPreview() {
     if (!this.isPreviewed) return;
-    const target = { rollback: this.to, approve: app.pinnedRelease ?? app.pinned }[verb];
-    this.#update({ preview: await get(diffPath(app.name, { target }), LONG_TIMEOUT_MS) });
+    if (this.preview) this.#update({ preview: null });
+    this.#update({ preview: await get(previewPath(this.app.name, this.verb, this.to), LONG_TIMEOUT_MS) });
   }
 
   #update(fields) {

@@ -59,8 +59,3 @@ export function isUnjudged({ sync, health }) {
 export function worstTone(tones) {
   return TONES_WORST_FIRST.find((tone) => tones.includes(tone));
 }
-
-/** A held commit lists changes, such as "update Deployment/shop/web". A held prune lists bare objects. */
-export function isHeldPrune({ objects }) {
-  return !objects.some((object) => /^[a-z]+ /.test(object));
-}

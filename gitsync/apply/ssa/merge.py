@@ -58,7 +58,11 @@ class Write:
 class Merger:
     """Prepares and performs the writes of one sync."""
 
-    def __init__(self, cluster: Cluster, owner: str, deleter: Deleter) -> None:
+    def __init__(
+        self, cluster: Cluster, owner: str, deleter: Deleter, *, ignores_pause: bool = False
+    ) -> None:
+        """`ignores_pause` is for a diff, which shows what happens once the pause ends."""
+        self._ignores_pause = ignores_pause
         self._cluster = cluster
         self._owner = owner
         self._deleter = deleter
@@ -114,8 +118,9 @@ class Merger:
         """Prepares an update. Returns None if someone changed the object during the check."""
         desired, ref = step.desired, step.ref
         now = self._cluster.live(ref, live)
-        if now.policy.paused or desired.policy.mode == "create-only":
-            return Write(None, desired.body, now, note=PAUSED_NOTE if now.policy.paused else SYNCED)
+        is_paused = now.policy.paused and not self._ignores_pause
+        if is_paused or desired.policy.mode == "create-only":
+            return Write(None, desired.body, now, note=PAUSED_NOTE if is_paused else SYNCED)
         if (
             desired.shared
             and now.owner not in ("", self._owner)

@@ -3,12 +3,12 @@
 import { h } from "../dom.js";
 import { commitOf, sharesCommit } from "../releases.js";
 import { linkTo } from "../route.js";
-import { isHeldPrune } from "../states.js";
 import { counted } from "../words.js";
 import { CONTROLS, rollbackLabel } from "./controls.js";
-import { consequences } from "./diff.js";
 import { icon } from "./icons.js";
+import { heldRow } from "./notices.js";
 import { command, prose, releaseView, shaView, timeAgo } from "./parts.js";
+import { previewView } from "./preview.js";
 
 const DEFAULT_STATE_NAMESPACE = "gitsync-system";
 const LONGEST_REASON = 500;
@@ -18,17 +18,18 @@ const EXPLANATIONS = {
   suspend: explainSuspend,
   resume: explainResume,
   approve: explainApprove,
+  withdraw: explainWithdraw,
   rollback: explainRollback,
 };
 
 export function confirmationView(confirmation) {
-  const { verb, app, session, failure, isSending, isPossible } = confirmation;
+  const { verb, app, session, failure, isSending, isPossible, isReady } = confirmation;
   const { body, label = CONTROLS[verb].label, isDestructive } = EXPLANATIONS[verb](confirmation);
   const canSend = session.canControl && isPossible;
   const submit = {
     key: "submit",
     class: isDestructive ? "primary danger" : "primary",
-    "aria-disabled": isSending && "true",
+    "aria-disabled": !isReady && "true",
   };
   return h(
     "form",
@@ -36,11 +37,11 @@ export function confirmationView(confirmation) {
     h(
       "div",
       { class: "dialog-body" },
-      h("h2", { id: "dialog-title" }, icon(CONTROLS[verb].icon), `${CONTROLS[verb].label} ${app.name}?`),
+      h("h2", { id: "dialog-title" }, icon(CONTROLS[verb].icon), `${CONTROLS[verb].label}${verb === "withdraw" ? " for" : ""} ${app.name}?`),
+      failure && h("p", { key: "failure", class: "failure message bad", role: "alert" }, prose(failure)),
       body,
       confirmation.isPreviewed && previewView(confirmation),
       !session.canControl && isPossible && readOnlyView(confirmation),
-      failure && h("p", { key: "failure", class: "failure message bad", role: "alert" }, prose(failure)),
     ),
     h(
       "div",
@@ -61,8 +62,6 @@ function explainSync({ app }) {
         h("code", { class: "tag" }, app.ref ?? "HEAD"),
         " now, and syncs what it finds, as it would at its next poll.",
       ),
-      app.pinned && say("The rollback stays, unless a new commit changes this app."),
-      app.held && say("What is held still waits for approval."),
     ],
   };
 }
@@ -79,42 +78,37 @@ function explainSuspend({ session }) {
   };
 }
 
-function explainResume({ app }) {
-  const { repo, pinned, target, targetCommit } = app;
+function explainResume({ app: { repo, pinned } }) {
   return {
     body: [
-      say(
-        "gitsync follows Git again, and undoes changes that were made by hand. A release whose hook failed runs once more.",
-      ),
-      target &&
-        say("Git is at ", shaView(repo, target), targetCommit && [" ", h("strong", {}, targetCommit.subject)], "."),
+      say("gitsync follows Git again."),
       pinned &&
         caution("This ends the rollback to ", shaView(repo, pinned), ". If Git still has the fault, it comes back."),
     ],
   };
 }
 
-function explainApprove({ app: { held } }) {
-  const isPrune = isHeldPrune(held);
+function explainApprove({ held, preview }) {
+  const names = [...held.objects, ...held.alsoDeleted];
+  const isLater = preview?.body?.obstacles.length > 0;
+  const act = held.commit ? "Apply the commit" : `Delete ${counted(names.length, "object")}`;
   return {
-    label: isPrune ? `Delete ${counted(held.objects.length, "object")}` : "Apply the commit",
-    isDestructive: isPrune,
+    label: isLater ? `${act} later` : act,
+    isDestructive: !held.commit,
     body: [
-      say(isPrune ? "These are deleted from the cluster, with any data in them:" : "The commit is applied:"),
+      say(held.commit ? "You approve these changes:" : "You approve that these are deleted, with any data in them:"),
       h(
         "ul",
         { class: "names", tabindex: 0 },
-        held.objects.map((object) => h("li", {}, h("code", {}, object))),
+        names.map((object) => heldRow(object, held)),
       ),
-      say(
-        "It is held since ",
-        held.reason,
-        ". The approval covers only the list with id ",
-        h("code", { class: "tag" }, held.id),
-        ".",
-      ),
+      say("The approval covers only the list with id ", h("code", { class: "tag" }, held.id), "."),
     ],
   };
+}
+
+function explainWithdraw() {
+  return { body: say("What is held waits for a new approval.") };
 }
 
 function explainRollback({ app, release, history }) {
@@ -151,26 +145,7 @@ function explainRollback({ app, release, history }) {
   };
 }
 
-function previewView({ verb, preview }) {
-  const section = (...content) =>
-    h(
-      "section",
-      { key: "preview", class: "preview", "aria-labelledby": "effect" },
-      h("h3", { id: "effect" }, "Effect on the cluster"),
-      content,
-    );
-  if (!preview) return section(h("p", { class: "aside" }, "Comparing with the cluster…"));
-  const failure = preview.failure ?? preview.body.errors[0]?.message;
-  if (failure) return section(h("p", { class: "aside message" }, `The effect could not be worked out: ${failure}`));
-  const counts = verb === "rollback" ? { ...preview.body.counts, hook: 0 } : preview.body.counts;
-  return section(consequences({ ...preview.body, counts }));
-}
-
 function readOnlyView(confirmation) {
-  const advice =
-    confirmation.verb === "sync"
-      ? "The daemon polls by itself. To wait for it, run:"
-      : "With access to the cluster, run:";
   return h(
     "section",
     { key: "read-only", class: "read-only", "aria-label": "Read-only" },
@@ -180,8 +155,7 @@ function readOnlyView(confirmation) {
       h("strong", {}, "Not available here. "),
       "The daemon has no ",
       h("code", {}, "GITSYNC_API_TOKEN"),
-      ", so its page is read-only. ",
-      advice,
+      ", so its page is read-only. With access to the cluster, run:",
     ),
     command(commandFor(confirmation)),
   );
@@ -192,8 +166,9 @@ function commandFor({ verb, app, release, history, session: { stateNamespace } }
   const isElsewhere = stateNamespace && stateNamespace !== DEFAULT_STATE_NAMESPACE;
   const words = [
     "gitsync",
-    verb === "sync" ? "wait" : verb,
+    { sync: "refresh", withdraw: "approve" }[verb] ?? verb,
     app.name,
+    verb === "withdraw" && "--withdraw",
     release && `--to ${sharesCommit(release, history.body.history) ? release.id : commitOf(release)}`,
     isElsewhere && `--state-namespace ${stateNamespace}`,
   ];

@@ -10,6 +10,7 @@ export const CONTROLS = {
   suspend: { label: "Suspend", icon: "pause" },
   resume: { label: "Resume", icon: "play" },
   approve: { label: "Approve", icon: "check" },
+  withdraw: { label: "Withdraw approval", icon: "cross" },
   rollback: { label: "Roll back", icon: "undo" },
 };
 

@@ -26,6 +26,7 @@ const CONSEQUENCES = [
   ["pruned", "Deleted", "bad"],
   ["replaced", "Replaced", "bad"],
   ["held", "Held for approval", "warn"],
+  ["alsoDeleted", "Deleted with those", "bad"],
   ["restarts", "Restarted", "busy"],
 ];
 
@@ -165,6 +166,6 @@ function changeView(object, app, diff, expanded) {
   );
 }
 
-function actionBadge(action, text) {
+export function actionBadge(action, text) {
   return h("span", { key: action, class: `badge ${ACTIONS[action].tone}` }, icon(ACTIONS[action].icon), text);
 }

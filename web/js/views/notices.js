@@ -1,7 +1,6 @@
 // Lists that need a person: errors, and changes that wait for approval.
 
 import { h } from "../dom.js";
-import { isHeldPrune } from "../states.js";
 import { place } from "../words.js";
 import { controlButton } from "./controls.js";
 import { command, listPanel, placeView, prose } from "./parts.js";
@@ -32,25 +31,34 @@ export function warningsPanel({ warnings = [], repo, revision }, expanded) {
 export function heldPanel(app, { expanded, session }) {
   const { held } = app;
   if (!held) return null;
-  const isPrune = isHeldPrune(held);
+  const pending = [
+    h("p", {}, h("strong", {}, "An approval is pending. "), "This happens as soon as the app can sync."),
+    controlButton("withdraw", app, session),
+  ];
+  const unapproved = [
+    h("p", {}, `To ${held.commit ? "apply" : "delete"} exactly these:`),
+    controlButton("approve", app, session, { isPrimary: true }),
+    h("p", { class: "aside" }, "or"),
+    command(held.command),
+  ];
   return listPanel({
     title: "Held for approval",
     tone: "warn",
     iconName: "lock",
-    intro: `${isPrune ? "These have left Git. The prune" : "The commit"} is held, since ${held.reason}.`,
-    items: held.objects,
-    row: (object) => h("li", { key: object }, h("code", {}, object)),
-    footer: [
-      h("p", {}, `To ${isPrune ? "delete" : "apply"} exactly these:`),
-      controlButton("approve", app, session, { isPrimary: true }),
-      h("p", { class: "aside" }, "or"),
-      command(held.command),
-    ],
+    intro: `${held.commit ? "The commit" : "These have left Git. The prune"} is held, since ${held.reason}.`,
+    items: [...held.objects, ...held.alsoDeleted],
+    row: (object) => heldRow(object, held),
+    footer: held.approved ? pending : unapproved,
     expanded,
   });
 }
 
-function errorRow(error, repo, sha) {
+export function heldRow(object, { alsoDeleted }) {
+  const remark = alsoDeleted.includes(object) && h("span", { class: "aside" }, " Kubernetes deletes it with these");
+  return h("li", { key: object }, h("code", {}, object), remark);
+}
+
+export function errorRow(error, repo, sha) {
   const { file, object, message, fix } = error;
   return h(
     "li",

@@ -1,0 +1,126 @@
+"""Previews a control, and makes sure that what is then confirmed is still what was shown."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+from gitsync.config import AppSpec
+from gitsync.controller import commands
+from gitsync.controller.managed_app import Installation
+from gitsync.model.controls import Controls
+from gitsync.model.previews import Preview, PreviewedControl
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.redact import REDACTOR
+from gitsync.model.status import AppSummary
+from gitsync.sources.repository import Repository
+from gitsync.status.rows import commit_status, hold_status
+from gitsync.store.controls import read_controls
+from gitsync.store.record import load_existing
+
+_SECONDS_FOR_A_POLL = 30
+
+
+class Previews:
+    """Thread-safe. Its methods block, and raise Failure."""
+
+    def __init__(
+        self,
+        installation: Installation,
+        with_repository: Callable[[str], tuple[AppSpec, Repository]],
+        summary_of: Callable[[str], AppSummary | None],
+        poll: Callable[[Callable[[str], bool]], object],
+    ) -> None:
+        self._installation = installation
+        self._store = installation.store
+        self._with_repository = with_repository
+        self._summary_of = summary_of
+        self._poll = poll
+
+    def preview(self, name: str, control: PreviewedControl, to: str | None = None) -> Preview:
+        from gitsync.diff.controls import Forecast  # most daemons are never asked
+
+        def reply(**fields: Any) -> Preview:
+            return Preview(app=name, control=control, **fields)
+
+        (app, repository), store, installation = self._with_repository(name), self._store, self._installation
+        before = read_controls(store, name)
+        try:
+            controls = self._controls_after(name, control, to, before)
+        except commands.NotPossible as failure:
+            return reply(refusal=str(REDACTOR.problem(failure.problems[0])))
+        held = None
+        if control == "approve":
+            held = hold_status(load_existing(store, name).inventory, before, name, store.namespace)
+        head, notes = self._head(app, repository, control)
+        if head is None:
+            return reply(plan="none", held=held, obstacles=["Git has not answered yet"], notes=notes)
+        target = installation.target_of(app)
+        forecast = Forecast(app, installation.directory, store, target, repository, head, controls)
+        if control == "rollback" and forecast.pin and forecast.pin.refused:
+            return reply(refusal=str(forecast.pin.refusal(name)))
+        if held and held.id == controls.approved and forecast.ignores_approval:
+            cause = "what is held is no longer what a sync would do, since Git or the cluster has changed"
+            next_step = "resume" if before.suspended else "sync"
+            return reply(held=held, refusal=f"{cause}; {next_step} the app to get a new list")
+        if forecast.pin and control != "rollback":
+            notes.append(f"The app stays rolled back to {forecast.pin.name}.")
+        elif controls.rollback and not forecast.pin:
+            notes.append("Git's newest commit changes the app, and so ends the rollback.")
+        return reply(
+            plan=forecast.id,
+            head=head,
+            commit=commit_status(forecast.commit),
+            held=held,
+            effect=forecast.effect,
+            deferred=forecast.deferred,
+            obstacles=forecast.obstacles,
+            errors=forecast.errors,
+            notes=notes,
+        )
+
+    def confirm(self, name: str, control: PreviewedControl, plan: str, to: str | None = None) -> None:
+        """Returns if the control would still carry out the plan with this ID."""
+        preview = self.preview(name, control, to)
+        if preview.refusal:
+            raise Failure(Problem(f"nothing was done: {preview.refusal}"))
+        if preview.plan != plan or not (control == "sync" or self._catches_up(name, preview.head)):
+            fix = "read the new plan, and confirm it if it is right"
+            raise Failure(Problem("nothing was done, because the plan has changed since it was shown", fix))
+
+    def _controls_after(
+        self, name: str, control: PreviewedControl, to: str | None, now: Controls
+    ) -> Controls:
+        store, changes = self._store, {}
+        if control == "resume":
+            changes = commands.resumed(now)
+        elif control == "approve":
+            changes = {"approved": commands.what_is_held(store, name).id}
+        elif control == "rollback":
+            changes = commands.pinned(commands.plan_rollback(store, name, to, known_only=True).pin)
+        return now.model_copy(update=changes)
+
+    def _head(
+        self, app: AppSpec, repository: Repository, control: PreviewedControl
+    ) -> tuple[str | None, list[str]]:
+        """The commit that the app would take for Git's newest, and notes about it."""
+        summary = self._summary_of(app.name)
+        known = summary.target if summary else None
+        if control == "rollback":  # it must not wait for Git
+            return known, []
+        try:
+            return repository.resolve(app.ref), []
+        except Failure as failure:
+            cause = REDACTOR.problem(failure.problems[0]).message
+            return known, [f"Git cannot be read, so a newer commit may follow this plan: {cause}"]
+
+    def _catches_up(self, name: str, head: str | None) -> bool:
+        """Waits until the app knows of `head`. Otherwise it would first apply an older commit, unseen."""
+        url, has_asked = self._with_repository(name)[0].address.url, False
+        for _ in self._store.cluster.interrupt.attempts(_SECONDS_FOR_A_POLL, longest_pause=0.1):
+            if (summary := self._summary_of(name)) and summary.target == head:
+                return True
+            if not has_asked:
+                self._poll(lambda other: other == url)
+                has_asked = True
+        return False
