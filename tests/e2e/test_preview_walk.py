@@ -45,7 +45,7 @@ def seeds():
 
 def unjudged(body):
     """The sandbox binds no claims, and an app must become healthy to be rolled back to."""
-    return annotated(body, "health", "ignore")
+    return annotated(body, "health", "skip")
 
 
 def files_of(parts):
@@ -135,7 +135,8 @@ class Walk:
 
         def probe():
             status = self.daemon.status()
-            assert status["target"] == self.head and status["sync"] != "Syncing", status
+            assert status["target"] == self.head
+            assert status["sync"] != "Syncing", status
             assert promised(preview(self.daemon, "sync")) == set()
             assert status["health"] != "Progressing" or status["sync"] in ("OutOfSync", "Suspended")
             return status
@@ -162,7 +163,7 @@ class Walk:
         )
 
     def written(self, mark):
-        """Leaves out hashed copies, which a plan shows as their original, and the end of a hook's last run."""
+        """Leaves out hashed copies, which a plan shows as their originals, and a hook's last run."""
         return {
             ("delete" if verb == "delete" else "write", resource, name)
             for verb, resource, name in self.world.writes(mark)

@@ -10,6 +10,7 @@ from tests.support.manifests import (
     config_map,
     container,
     deployment,
+    encoded,
     namespace,
     pvc,
     secret,
@@ -49,7 +50,8 @@ def test_a_resume_is_refused_if_a_push_has_changed_its_plan(world):
     world.commit(config_map())
     refused = control(daemon, "resume", plan=shown["plan"], status=409)
     assert "the plan has changed" in refused
-    assert daemon.status()["suspended"] and world.names("Service") == {"web"}
+    assert daemon.status()["suspended"]
+    assert world.names("Service") == {"web"}
 
     shown = preview(daemon, "resume")
     assert short_names(shown["effect"]["pruned"]) == ["Service/web"]
@@ -220,5 +222,6 @@ def test_a_diff_shows_the_fields_of_a_paused_object(world):
     web, password = sorted(json.loads(done.stdout)["apps"][0]["objects"], key=lambda item: item["kind"])
     assert (web["action"], web["restarts"], password["action"]) == ("keep", False, "keep")
     assert [(field["before"], field["after"]) for field in web["fields"]] == [("web:hotfix", "web:1")]
-    assert password["fields"] and "staple" not in done.stdout and "horse" not in done.stdout
+    assert len(password["fields"]) == 1
+    assert not any(word in done.stdout for word in ("staple", "horse", encoded("battery staple")))
     assert container(world.get("Deployment", "web"))["image"] == "web:hotfix"

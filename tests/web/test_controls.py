@@ -116,7 +116,8 @@ def test_login_suspend_resume_and_an_approval_of_only_the_list_that_was_shown(pa
     second = daemon.deploy(config_map(), sync="Held")["held"]
     expect(page.locator("[aria-label='Held for approval'] li")).to_have_count(2)
     press(dialog, "Delete 1 object")
-    expect(dialog.get_by_role("alert")).to_contain_text(first["id"])
+    expect(dialog.get_by_role("alert")).to_contain_text("the plan has changed")
+    expect(dialog).to_contain_text(reading(second["id"], "Delete 2 objects"))
     assert world.names("PersistentVolumeClaim") == {"a", "b"}
     press(dialog, "Cancel")
 
