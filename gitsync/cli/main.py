@@ -32,7 +32,7 @@ COMMANDS = {
     "history": _Listing("history", _INSPECT, "List an app's releases."),
     "trace": _Listing("trace", _INSPECT, "Show the app, file and commit that an object came from."),
     "health": _Listing("health", _INSPECT, "Judge the health of saved objects. Needs no cluster."),
-    "wait": _Listing("wait", _INSPECT, "Wait until an app is synced and healthy."),
+    "wait": _Listing("wait", _INSPECT, "Wait until apps are synced and healthy."),
     "suspend": _Listing("controls", _CONTROL, "Stop changing an app's objects."),
     "resume": _Listing("controls", _CONTROL, "End a suspension or a rollback."),
     "approve": _Listing("controls", _CONTROL, "Approve a deletion or a commit that is held."),

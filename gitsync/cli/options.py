@@ -255,7 +255,7 @@ def _flags_of(group: Any) -> Iterator[inspect.Parameter]:
         yield parameter.replace(annotation=Annotated[kind, flag])
 
 
-def _app_names(ctx: typer.Context, incomplete: str) -> list[str]:
+def app_names(ctx: typer.Context, incomplete: str) -> list[str]:
     """Completes an app's name in the shell. A cluster that is slow or refuses gives no names."""
     from concurrent.futures import ThreadPoolExecutor
 
@@ -269,12 +269,12 @@ def _app_names(ctx: typer.Context, incomplete: str) -> list[str]:
     return []
 
 
-def _app_name(name: str | None) -> str | None:
+def app_name(name: str | None) -> str | None:
     return _checked_name(name, "an app's name", "`gitsync status` lists the apps")
 
 
 _APP = typer.Argument(
-    metavar="APP", help="The app's name.", show_default=False, callback=_app_name, autocompletion=_app_names
+    metavar="APP", help="The app's name.", show_default=False, callback=app_name, autocompletion=app_names
 )
 AppName = Annotated[str, _APP]
 OptionalApp = Annotated[str | None, _APP]

@@ -1,97 +1,96 @@
 """`gitsync wait`."""
 
-from contextlib import suppress
 from typing import Annotated
 
 from gitsync.cli.formatting import no_daemon, no_daemon_holds, short, with_icon
-from gitsync.cli.options import AppName, ClusterFlags, Output, Timeout, check_sha, option, seconds
+from gitsync.cli.options import BadUsage, ClusterFlags, Output, Timeout, check_sha, option, seconds
 from gitsync.cli.output import progress, say, say_json
+from gitsync.cli.selection import AllApps, AppPatterns, Selection
+from gitsync.controller.waiting import Goal, Standing, standing_of
 from gitsync.model.problems import Failure, Problem
-from gitsync.model.status import AppSummary
-from gitsync.status.reader import recorded_summary
-from gitsync.store.commits import read_seen_commit
-from gitsync.store.controls import read_controls
-from gitsync.store.store import STATUS, Store
+from gitsync.model.text import counted
+from gitsync.store.store import Store
 
 
 def wait(
-    app: AppName,
     cluster: ClusterFlags,
+    apps: AppPatterns = None,
+    all_apps: AllApps = False,
     revision: Annotated[str | None, option("--revision", "Wait for this commit or a later one.")] = None,
+    exact: Annotated[
+        bool, option("--exact", "Accept a later commit only if it leaves the app as --revision made it.")
+    ] = False,
+    fail_fast: Annotated[
+        bool, option("--fail-fast", "Give up as soon as an app is Failed, Held, RolledBack or Degraded.")
+    ] = False,
     timeout: Timeout = "5m",
     output: Output = "text",
 ) -> None:
-    """Wait until the daemon reports that an app is synced and healthy. Exits with 1 on a timeout.
+    """Wait until the daemon reports that the apps are synced and healthy. Exits with 1 if it gives up.
 
     Examples:
       gitsync wait shop
-      gitsync wait shop --revision "$(git rev-parse HEAD)" --timeout 10m
+      gitsync wait shop --revision "$(git rev-parse HEAD)" --exact --fail-fast --timeout 10m
+      gitsync wait 'shop-*' mail
+      gitsync wait --all
     """
+    selection = Selection.of(apps, all_apps)
     check_sha("--revision", revision)
-    time_limit, store = seconds("--timeout", timeout), cluster.store()
-    summary, cause = None, ""
-    with progress(f"waiting for {app}") as on_wait:
-        for _ in store.cluster.interrupt.attempts(time_limit, longest_pause=0.5):
-            summary, cause = _check(store, app, (revision or "").lower())
-            if not cause:
+    if exact and not revision:
+        raise BadUsage(Problem("--exact needs a commit", 'add --revision "$(git rev-parse HEAD)"'))
+    goal = Goal((revision or "").lower(), exact, fail_fast)
+    standings = _await(cluster.store(), selection, goal, seconds("--timeout", timeout))
+    summaries = [each.summary.model_dump(mode="json") for each in standings.values() if each.summary]
+    if output == "json" and not selection.is_one_app:
+        say_json({"apps": summaries, "errors": []})
+    elif output == "json" and summaries:
+        say_json(summaries[0])
+    for name, (summary, cause, _) in standings.items():
+        if summary and not cause:
+            if output == "text":
+                say(*with_icon(f"{name}: Synced and Healthy at {short(summary.revision)}", "good", "bold"))
+            if summary.replica is None:
+                say(no_daemon(summary), "yellow", stderr=True)
+    final = {name: each for name, each in standings.items() if each.is_final}
+    if failed := final or _pending(standings):
+        when = "" if final else f" after {timeout}"
+        raise Failure(*(Problem(f"gave up on {name}{when}: {_cause(each)}") for name, each in failed.items()))
+
+
+def _await(store: Store, selection: Selection, goal: Goal, time_limit: float) -> dict[str, Standing]:
+    """Looks at all the apps each time, so that they are ready at once and not merely one after another."""
+    standings: dict[str, Standing] = {}
+    pause = 0.5 if selection.is_one_app else 1.0
+    with progress(f"waiting for {selection}") as on_wait:
+        for _ in store.cluster.interrupt.attempts(time_limit, longest_pause=pause):
+            standings = _look(store, selection, goal)
+            if not (pending := _pending(standings)) or any(each.is_final for each in pending.values()):
                 break
-            on_wait(f"{app}: {cause}")
-    if summary and output == "json":
-        say_json(summary.model_dump(mode="json"))
-    if cause or summary is None:
-        raise Failure(Problem(f"gave up on {app} after {timeout}: {cause}"))
-    if output == "text":
-        say(*with_icon(f"{app}: Synced and Healthy at {short(summary.revision)}", "good", "bold"))
-    if summary.replica is None:
-        say(no_daemon(summary), "yellow", stderr=True)
+            name, *others = pending
+            more = f"waiting for {counted(len(pending), 'app')}; " if others else ""
+            on_wait(f"{more}{name}: {_cause(pending[name])}")
+    return standings
 
 
-def _check(store: Store, app: str, revision: str) -> tuple[AppSummary | None, str]:
-    """Returns the app's summary, and the reason to keep waiting, which is empty if there is none."""
+def _look(store: Store, selection: Selection, goal: Goal) -> dict[str, Standing]:
+    snapshot = selection.look(store)
     try:
-        summary, part = recorded_summary(store, app), store.read(app, STATUS)
+        unmatched = {glob: Standing(None, cause) for glob, cause in selection.unmatched(snapshot).items()}
+        return {name: standing_of(snapshot, name, goal) for name in selection.apps(snapshot)} | unmatched
     except Failure as failure:
         if not failure.problems[0].transient:
             raise
-        return None, failure.problems[0].message
-    if summary is None or part is None:
-        return None, f"{store.namespace} has no status for this app; check its name and the daemon's log"
-    cause = _why_wait(summary, part.content.get("lineage") or [], revision)
-    if not (cause or revision) and summary.replica:
-        cause = _why_wait_for_seen_commit(store, summary, summary.replica)
-    if not cause and _is_regenerating(store, app):
-        cause = "its generated values have not been renewed yet"
-    if cause and summary.replica is None:
-        holding = no_daemon_holds("it", is_unknown=bool(summary.replica_unknown))
-        outlook = "" if summary.replica_unknown else ", so nothing changes until one does"
-        return summary, f"{holding}{outlook}. As last recorded, {cause}"
-    return summary, cause
+        return {str(selection): Standing(None, failure.problems[0].message)}
 
 
-def _is_regenerating(store: Store, app: str) -> bool:
-    with suppress(Failure):  # the status alone is enough
-        return read_controls(store, app).regeneration is not None
-    return False
+def _pending(standings: dict[str, Standing]) -> dict[str, Standing]:
+    return {name: each for name, each in standings.items() if each.cause}
 
 
-def _why_wait_for_seen_commit(store: Store, app: AppSummary, replica: str) -> str:
-    """Checks for a commit that the daemon has seen, but that this app's status does not show yet."""
-    with suppress(Failure):  # the status alone is enough
-        if (seen := read_seen_commit(store, (app.repo, app.ref), replica)) not in (None, app.target):
-            return f"the daemon has seen commit {short(seen)}, and has not reported on it yet"
-    return ""
-
-
-def _why_wait(app: AppSummary, lineage: list[str], revision: str) -> str:
-    errors = "".join(f"\n{error}" for error in app.errors)
-    if app.sync != "Synced":
-        detail = f": {app.message}" if app.sync != "Failed" and app.message else ""
-        detail += f"\nto see what is held, run `gitsync status {app.name}`" if app.held else ""
-        return f"it is {app.sync} at {short(app.target) if app.target else 'no commit'}{detail}{errors}"
-    # A lineage that does not start with the applied commit belongs to another commit.
-    ancestry = lineage if lineage[:1] == [app.revision] else [app.revision]
-    if not any(str(sha).startswith(revision) for sha in ancestry):
-        return f"it is at {short(app.revision)}, which does not include {short(revision)}{errors}"
-    if app.health != "Healthy":
-        return f"it is {app.health}" + (f": {app.message}" if app.message else "")
-    return ""
+def _cause(standing: Standing) -> str:
+    summary, cause, is_final = standing
+    if summary is None or summary.replica:
+        return cause
+    holding = no_daemon_holds("it", is_unknown=bool(summary.replica_unknown))
+    outlook = "" if summary.replica_unknown or is_final else ", so nothing changes until one does"
+    return f"{holding}{outlook}. As last recorded, {cause}"

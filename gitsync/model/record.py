@@ -113,6 +113,7 @@ class Inventory:
     customised: bool = False  # only the app's own config can render it
     uninstalling: bool = False
     cluster: str = ""  # the identity of the cluster that the entries describe; empty where it is not known
+    same_output: tuple[str, ...] = ()  # the last revisions before this one that had this output, abbreviated
     entries: Mapping[Ref, Entry] = field(default_factory=dict)
 
     def declares(self, ref: Ref) -> bool:

@@ -60,8 +60,7 @@ class Liveness:
     def _listed(self) -> dict[str, Json] | None:
         """The Leases by identity. None if they cannot be listed, although a single one may be readable."""
         try:
-            leases = self._store.cluster.items(LEASE, self._store.namespace, labels=HOLDER_LABEL)
-            return {identity_of(lease): lease for lease in leases}
+            return {identity_of(lease): lease for lease in self._store.items(LEASE, HOLDER_LABEL)}
         except ApiError:
             return None
 

@@ -20,6 +20,7 @@ from gitsync.store.store import INVENTORY, RecordPart, Store, damaged
 
 _CHUNK = "chunk"
 _MOST_RECENT = 100
+_MOST_SAME_OUTPUT, _SHA_DIGITS = 50, 12
 
 
 class Record:
@@ -97,7 +98,8 @@ class Record:
         changed = {ref: e for ref, e in self._unconfirmed.items() if old.entries.get(ref) is e} | changed
         if not changed and all(getattr(old, key) == value for key, value in head.items()):
             return
-        self._write(replace(old, entries=_overlaid(old.entries, changed), **head), set(changed))
+        new = replace(old, entries=_overlaid(old.entries, changed), **head)
+        self._write(replace(new, same_output=_same_output(old, new)), set(changed))
         self._unconfirmed = {ref: entry for ref, entry in self._unconfirmed.items() if ref not in changed}
 
     def _write(self, new: Inventory, changed: set[Ref]) -> None:
@@ -199,6 +201,15 @@ def inventory_of_owner(store: Store, owner: str) -> Inventory | None:
         if error.transient:
             raise
         return None
+
+
+def _same_output(old: Inventory, new: Inventory) -> tuple[str, ...]:
+    """Remembers the commits that changed nothing, which the history does not list."""
+    if not (old.revision and old.output and old.output == new.output):
+        return ()
+    if old.revision == new.revision:
+        return old.same_output
+    return (old.revision[:_SHA_DIGITS], *old.same_output)[:_MOST_SAME_OUTPUT]
 
 
 def _overlaid(entries: Mapping[Ref, Entry], changes: Mapping[Ref, Entry | None]) -> dict[Ref, Entry]:

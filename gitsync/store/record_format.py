@@ -70,6 +70,7 @@ def encode_head(inventory: Inventory, chunks: list[str]) -> Json:
         "hold": hold and {"id": hold.id, "reason": hold.reason},
         **({"alsoDeleted": hold.also_deleted} if hold and hold.also_deleted else {}),
         "output": inventory.output,
+        **({"sameOutput": inventory.same_output} if inventory.same_output else {}),
         "gate": inventory.commit_hold and inventory.commit_hold._asdict(),
         "run": inventory.run and inventory.run._asdict(),
         "customised": inventory.customised,
@@ -90,6 +91,7 @@ def decode_head(head: Json, entries: Mapping[Ref, Entry]) -> Inventory:
         prune_hold=head["hold"]
         and PruneHold(**head["hold"], also_deleted=tuple(head.get("alsoDeleted", ()))),
         output=head["output"],
+        same_output=tuple(head.get("sameOutput", ())),
         commit_hold=head["gate"] and CommitHold(**head["gate"] | {"changes": tuple(head["gate"]["changes"])}),
         run=head["run"] and HookRun(**head["run"] | {"done": tuple(head["run"]["done"])}),
         customised=head["customised"],

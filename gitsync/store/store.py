@@ -86,6 +86,9 @@ class Store:
         body = self.cluster.get(self.ref(app, part))
         return None if body is None else RecordPart.of(body)
 
+    def items(self, kind: GroupKind, labels: str) -> list[Json]:
+        return list(self.cluster.items(kind, self.namespace, labels=labels))
+
     def parse(self, model: type[Model], app: str, part: str, content: Json) -> Model:
         """Validates the content of a part, and raises Failure if it is damaged."""
         try:
