@@ -1,7 +1,7 @@
 """`gitsync uninstall`."""
 
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import Annotated
 
 import typer
@@ -10,12 +10,14 @@ from gitsync.cli.options import AppName, BadUsage, ClusterFlags, Output, Timeout
 from gitsync.cli.output import say, say_change, say_result
 from gitsync.cluster.target import Target
 from gitsync.config import Settings
-from gitsync.gc.rules import why_released
-from gitsync.gc.uninstall import plan_uninstall
 from gitsync.gc.uninstall import uninstall as remove_app
+from gitsync.gc.uninstall_preview import UninstallPreview, preview_uninstall
+from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
+from gitsync.model.redact import REDACTOR
 from gitsync.model.report import Change
 from gitsync.model.text import counted
+from gitsync.status.reader import recorded_summary
 from gitsync.store.fence import holding
 from gitsync.store.record import Record, load_existing
 
@@ -25,6 +27,7 @@ def uninstall(
     cluster: ClusterFlags,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     keep_objects: Annotated[bool, option("--keep-objects", "Leave the objects in the cluster.")] = False,
+    dry_run: Annotated[bool, option("--dry-run", "Only list what would be deleted and kept.")] = False,
     timeout: Timeout = "30s",
     output: Output = "text",
 ) -> None:
@@ -33,14 +36,19 @@ def uninstall(
     First remove the app from its daemon's configuration.
 
     Examples:
+      gitsync uninstall shop --dry-run
       gitsync uninstall shop
       gitsync uninstall shop --keep-objects --yes
     """
     time_limit, is_json = seconds("--timeout", timeout), output == "json"
     store, settings = cluster.store(home := cluster.home()), Settings(cluster.state_namespace)
     record, target = load_existing(store, app), Target(home, settings.owner(app), store.namespace)
-    for line in _what_happens(record, target, keep_objects=keep_objects, briefly=yes):
+    preview = preview_uninstall(record, target, keep_objects=keep_objects)
+    for line in _what_happens(preview, keep_objects=keep_objects, briefly=yes and not dry_run):
         say(line, stderr=is_json)
+    if dry_run:
+        _end_dry_run(record, preview, output)
+        return
     if not yes:
         if not sys.stdin.isatty():
             raise BadUsage(Problem("nothing is removed: there is no terminal to ask on", "pass --yes"))
@@ -56,27 +64,60 @@ def uninstall(
         remaining = remove_app(record, target, on_change, keep_objects=keep_objects, timeout=time_limit)
     if remaining:
         unfinished = Problem(f"{app} is not yet gone", f"run `gitsync uninstall {app}` again to finish")
-        raise Failure(*(Problem(reason, ref=ref) for ref, reason in sorted(remaining.items())), unfinished)
+        raise _failure(remaining, unfinished)
     say_result(output, [app], f"{app} is uninstalled", changes=changes)
 
 
-def _what_happens(record: Record, target: Target, *, keep_objects: bool, briefly: bool) -> Iterator[str]:
+def _end_dry_run(record: Record, preview: UninstallPreview, output: str) -> None:
+    app, parts = record.app, _names(record.stored_objects())
+    for line in _listed("It also deletes the app's record, which is {}:", parts):
+        say(line, stderr=output == "json")
+    if (summary := recorded_summary(record.store, app)) and summary.replica:
+        say(
+            f"warning: {summary.replica} still runs {app}, so remove the app from its config first",
+            "yellow",
+            stderr=True,
+        )
+    say_result(
+        output,
+        [app],
+        "This is a dry run, so nothing has changed.",
+        deleted=_names(preview.deleted),
+        alsoDeleted=_names(preview.also_deleted),
+        kept=[{"object": str(ref), "reason": why} for ref, why in sorted(preview.kept.items())],
+        record=parts,
+    )
+    if preview.blocked:
+        raise _failure(preview.blocked, Problem(f"the uninstall of {app} would not finish"))
+
+
+def _what_happens(preview: UninstallPreview, *, keep_objects: bool, briefly: bool) -> Iterator[str]:
     """Describes the uninstall. `briefly` leaves out the app's own objects, which are reported later."""
-    entries = record.inventory.entries
-    lists: dict[str, Collection[object]] = {"This stops managing {}:": () if briefly else sorted(entries)}
-    if not keep_objects:
-        plan = plan_uninstall(record, target)
-        notes = sorted(plan.notes.items())
-        kept = [f"{ref}: {note.message}" for ref, note in notes if note.sync == "Kept"]
-        kept += sorted(f"{it.ref}: {why_released(it)}" for it in plan.release)
-        deleted = [*(it.ref for it in plan.delete), *(ref for ref, note in notes if note.sync != "Kept")]
-        deleted += [ref for ref, entry in entries.items() if entry.collected]
-        lists = {
-            "This deletes {}:": () if briefly else sorted(deleted),
-            "Kubernetes also deletes {} that the app's objects own:": plan.dependents,
-            "This keeps {}:": () if briefly else kept,
-        }
-    for heading, items in lists.items():
-        if items:
-            yield heading.format(counted(len(items), "object"))
-            yield from (f"  {item}" for item in items)
+    if not briefly:
+        yield from _listed("This deletes {}:", _names(preview.deleted))
+    yield from _listed("Kubernetes also deletes {} that the app's objects own:", _names(preview.also_deleted))
+    if briefly:
+        return
+    if keep_objects:
+        yield from _listed("This stops managing {}:", _names(preview.kept))
+    else:
+        yield from _listed("This keeps {}:", _with_reasons(preview.kept))
+    yield from _listed("This may not finish, because of {}:", _with_reasons(preview.blocked))
+
+
+def _listed(heading: str, items: list[str]) -> Iterator[str]:
+    if items:
+        yield heading.format(counted(len(items), "object"))
+        yield from (f"  {item}" for item in items)
+
+
+def _names(refs: Collection[Ref]) -> list[str]:
+    return [str(ref) for ref in sorted(refs)]
+
+
+def _with_reasons(reasons: Mapping[Ref, str]) -> list[str]:
+    return [f"{ref}: {REDACTOR.text(why)}" for ref, why in sorted(reasons.items())]
+
+
+def _failure(reasons: Mapping[Ref, str], last: Problem) -> Failure:
+    return Failure(*(Problem(reason, ref=ref) for ref, reason in sorted(reasons.items())), last)

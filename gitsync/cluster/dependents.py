@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
@@ -69,27 +69,40 @@ class Dependents:
 
     def is_going(self, ref: Ref) -> bool:
         """Whether it is gone or being deleted, or the garbage collector is about to delete it."""
-        metadata = self._metadata(ref)
-        if metadata is None or metadata.get("deletionTimestamp"):
+        return self.goes_with((), ref, self._metadata(ref))
+
+    def goes_with(self, deleted: Collection[Ref], ref: Ref, metadata: Json | None) -> bool:
+        """Whether it would be going once those objects are deleted."""
+        if ref in deleted or metadata is None or metadata.get("deletionTimestamp"):
             return True
         owners = [owner for owner, _ in self._owners(metadata) if owner != ref]
-        return bool(owners) and all(self.is_going(owner) for owner in owners)
+        return bool(owners) and all(self.goes_with(deleted, each, self._metadata(each)) for each in owners)
+
+    def everything_in(self, container: Ref) -> list[Ref]:
+        """Lists a Namespace's or a CRD's objects, except those that Kubernetes itself makes."""
+        return [
+            ref
+            for ref, metadata in self._list_contents(container).items()
+            if ref.name not in _IN_EVERY_NAMESPACE.get(ref.group_kind, ())
+            and not (ref.group_kind in _MADE_BY_WORKLOADS and _is_controlled(metadata))
+        ]
 
     def _owned_near(self, ref: Ref) -> _Owned:
         return self._owned(ref.namespace, self.thorough or kinds.is_custom(ref.group_kind))
 
-    def _find_contents(self, container: Ref) -> list[Dependent]:
-        """Returns the protected and foreign objects in a Namespace, or of a CRD's kind."""
+    def _list_contents(self, container: Ref) -> dict[Ref, Json]:
         catalog = self.cluster.catalog(max_age=0)
         if container.group_kind == kinds.CRD:
             plural, _, group = container.name.partition(".")
             its_kinds = [r.kind for r in catalog.deletable() if (r.plural, r.kind.group) == (plural, group)]
-            found = self._list(its_kinds, "")
-        elif catalog.unavailable_groups:
+            return self._list(its_kinds, "")
+        if catalog.unavailable_groups:
             raise ApiError(503, f"the API {min(catalog.unavailable_groups)} is unavailable")
-        else:
-            found = self._list([r.kind for r in catalog.deletable() if r.namespaced], container.name)
-        contents = []
+        return self._list([r.kind for r in catalog.deletable() if r.namespaced], container.name)
+
+    def _find_contents(self, container: Ref) -> list[Dependent]:
+        """Returns the protected and foreign objects in a Namespace, or of a CRD's kind."""
+        found, contents = self._list_contents(container), []
         for ref, metadata in found.items():
             # If all its owners are deleted too, they are reported in its place.
             owners = [owner for owner, _ in self._owners(metadata)]

@@ -41,6 +41,10 @@ def plan_uninstall(record: Record, target: Target) -> PrunePlan:
     return _plan(record, target, Pruner(record, target, {}, lambda change: None, uninstall=True))
 
 
+def needed_by(user: Ref) -> str:
+    return f"{user} needs it"
+
+
 def _plan(record: Record, target: Target, pruner: Pruner) -> PrunePlan:
     inventory, options = record.inventory, PruneOptions(target.owner, uninstall=True)
     observed, catalog = Observer(target.cluster, record.app).look(inventory.entries), target.cluster.catalog()
@@ -66,7 +70,7 @@ def _remove(record: Record, target: Target, on_change: OnChange) -> dict[Ref, st
         if report.problems or any(note.sync == "Unknown" for note in report.notes.values()):
             break
         if user := next((user for user in its_users if not dependents.is_going(user)), None):
-            staying[ref] = f"{user} needs it"
+            staying[ref] = needed_by(user)
             del remaining[ref]
     return remaining | _release_all(record, target, staying, on_change)
 

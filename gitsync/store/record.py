@@ -5,11 +5,12 @@ from __future__ import annotations
 import secrets
 import zlib
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from typing import Any
 
 from gitsync.cluster.errors import ApiError, suppress_status
+from gitsync.model.kinds import SECRET
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry, Inventory
@@ -124,13 +125,20 @@ class Record:
 
     def delete(self) -> None:
         """Deletes the record. The head and its chunks go last, so an interrupted uninstall can resume."""
+        for ref, uid in self.stored_objects().items():
+            with suppress_status(403) if ref.group_kind == SECRET else nullcontext():
+                self.store.cluster.delete(ref, uid)
+
+    def stored_objects(self) -> dict[Ref, str]:
+        """Lists the objects that hold the record, each with its UID, in the order of their deletion."""
+        found = {}
         for ref in (definitions_ref(self.store, self.app), answers_ref(self.store, self.app)):
             with suppress_status(403):  # an account that may not use that Secret has not written it either
                 if secret := self.store.cluster.get(ref, metadata_only=True):
-                    self.store.cluster.delete(ref, secret["metadata"]["uid"])
+                    found[ref] = secret["metadata"]["uid"]
         parts = self.store.parts(self.app)
-        for part in sorted(parts, key=lambda part: (part.startswith(_CHUNK), part == INVENTORY)):
-            self.store.cluster.delete(self.store.ref(self.app, part), parts[part])
+        ordered = sorted(parts, key=lambda part: (part.startswith(_CHUNK), part == INVENTORY))
+        return found | {self.store.ref(self.app, part): parts[part] for part in ordered}
 
     def _decode(self, head: RecordPart) -> bool:
         try:
