@@ -5,6 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import islice
+from typing import NamedTuple
 
 from gitsync.apply.ssa import preserved
 from gitsync.apply.ssa.normalise import config_mistakes, normalise
@@ -16,6 +18,7 @@ from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.model import kinds
 from gitsync.model.annotations import (
     APP_LABEL,
+    IGNORE_FIELDS,
     ORIGIN,
     OWNER,
     STATE_PREFIX,
@@ -28,14 +31,17 @@ from gitsync.model.digests import content_part, digest, have_other_salts, salted
 from gitsync.model.field_paths import parse_path
 from gitsync.model.limits import how_to_raise
 from gitsync.model.objects import (
+    FieldFinder,
     GroupKind,
     Json,
     Manifest,
     Origin,
     Ref,
+    ValuePath,
     dicts,
     dig,
     group_kind_of,
+    object_origin,
     with_value,
     without,
 )
@@ -45,6 +51,7 @@ from gitsync.model.record import Inventory
 from gitsync.model.redact import printable
 
 _LONGEST_PREFIX = 55  # a Job's name must fit a label
+_NAME = ("metadata", "name")
 
 
 @dataclass(frozen=True)
@@ -57,6 +64,12 @@ class Declared:
     is_unordered: bool  # no object is a hook, or in a wave
 
 
+class _Mistake(NamedTuple):
+    cause: str
+    fix: str
+    path: ValuePath = ()  # of the field, unless it is about the whole object
+
+
 def declare(
     manifests: Sequence[Manifest],
     scopes: Scopes,
@@ -65,6 +78,7 @@ def declare(
     salt: bytes,
     autoscaled: Collection[ScaleKey] = (),
     identity: object = None,
+    find_field: FieldFinder = object_origin,
 ) -> Declared:
     """Builds the desired objects, or raises all errors. For a part of an app, pass the app's `autoscaled`.
 
@@ -82,19 +96,24 @@ def declare(
     problems: list[Problem] = []
     for manifest in manifests:
         ref, origin = scopes.ref(manifest.body, app.namespace), manifest.origin
-        policy = _policy(manifest, ref, app)
+        policy = policy_in(manifest, ref, app)
         if manifest.shared == "create" and (settings.scope or app.service_account):
             # Such an app may not even read a CRD, but discovery shows whether there is anything to create.
             is_provided = scopes.is_provided(manifest.body, if_unknown=bool(settings.scope))
             policy = replace(policy, mode="ignore") if is_provided else policy
         mistakes = list(_mistakes(manifest, ref, policy, settings))
         if policy.mode != "ignore" and (unserved := scopes.why_unserved(manifest.body)):
-            mistakes.append(unserved)
+            mistakes.append(_Mistake(*unserved, ("apiVersion",) if "not served" in unserved[0] else ()))
         if ref in first_seen:
-            mistakes.append((f"also declared at {first_seen[ref]}", "remove or rename one of the two"))
+            mistakes.append(
+                _Mistake(f"also declared at {first_seen[ref]}", "remove or rename one of the two")
+            )
         first_seen.setdefault(ref, origin)
         if mistakes:
-            problems += [Problem.at(origin, cause, fix=fix, ref=ref) for cause, fix in mistakes]
+            problems += [
+                Problem.at(find_field(origin, manifest.body, path), cause, fix=fix, ref=ref)
+                for cause, fix, path in mistakes
+            ]
         elif scopes.is_awaited(manifest.body):
             waiting = Problem.at(origin, f"the API {ref.group} is unavailable", ref=ref)
             awaited += [] if policy.mode == "ignore" else [replace(waiting, transient=True)]
@@ -102,7 +121,10 @@ def declare(
             marks = {OWNER: settings.owner(name), ORIGIN: printable(f"{repo}#{origin.file}")}
             body = _with_marks(normalise(manifest.body), ref, name, marks)
             needs = mounted_config(body, ref.namespace)
-            desired = Desired(ref, body, origin, policy, autoscaled=scale_key(ref) in targets, needs=needs)
+            scaled = scale_key(ref) in targets
+            desired = Desired(
+                ref, body, origin, policy, autoscaled=scaled, needs=needs, find_field=find_field
+            )
             desired = replace(desired, shared=True) if manifest.shared else desired
             if manifest.second_body and not any(config_mistakes(manifest.second_body)):
                 second = _with_marks(normalise(manifest.second_body), ref, name, marks)
@@ -158,7 +180,8 @@ def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
     return with_digest(replace(item, ref=item.ref._replace(name=name), body=body, second_body=second), salt)
 
 
-def _policy(manifest: Manifest, ref: Ref, app: AppSpec) -> Policy:
+def policy_in(manifest: Manifest, ref: Ref, app: AppSpec) -> Policy:
+    """How the app applies this object: by its annotations, where it is from, and the app's settings."""
     policy = policy_of(manifest.body["metadata"])
     if policy.paused:  # in Git, this Flux annotation means that the object is never applied
         policy = replace(policy, mode="ignore", paused=False)
@@ -174,40 +197,45 @@ def _policy(manifest: Manifest, ref: Ref, app: AppSpec) -> Policy:
     return replace(policy, ignore_fields=policy.ignore_fields + paths) if paths else policy
 
 
-def _mistakes(manifest: Manifest, ref: Ref, policy: Policy, settings: Settings) -> Iterator[tuple[str, str]]:
+def _mistakes(manifest: Manifest, ref: Ref, policy: Policy, settings: Settings) -> Iterator[_Mistake]:
     body = manifest.body
-    yield from annotation_mistakes(body["metadata"])
-    yield from config_mistakes(body)
+    for cause, fix in annotation_mistakes(body["metadata"]):
+        named = (key for key in body["metadata"]["annotations"] if key in cause.split())
+        yield _Mistake(cause, fix, ("metadata", "annotations", *islice(named, 1)))
+    yield from map(_Mistake._make, config_mistakes(body))
     if ref.name in (".", "..") or "/" in ref.name or "%" in ref.name:
-        yield "a name cannot be . or .., and cannot contain / or %", "rename it"
+        yield _Mistake("a name cannot be . or .., and cannot contain / or %", "rename it", _NAME)
     try:
         dns_label(ref.namespace or "default")
     except ValueError as error:
-        yield f"a namespace {error}", "correct metadata.namespace"
+        yield _Mistake(f"a namespace {error}", "correct metadata.namespace", ("metadata", "namespace"))
     if settings.scope and ref.namespace not in settings.scope and policy.mode != "ignore":
         scope = ", ".join(settings.scope)
         if ref.namespace:
-            yield f"it is outside --scope, which is {scope}", "correct its namespace or the app's"
+            yield _Mistake(f"it is outside --scope, which is {scope}", "correct its namespace or the app's")
         else:
             fix = 'create it without gitsync, and remove it or annotate it gitsync.io/mode: "ignore"'
             if manifest.shared:
                 fix = "create it without gitsync, and set the app's helm.crds to create or skip"
-            yield f"it is cluster-wide, and --scope is {scope}", fix
+            yield _Mistake(f"it is cluster-wide, and --scope is {scope}", fix)
     if (
         ref.namespace == settings.state_namespace
         and ref.group_kind in kinds.CONFIG
         and ref.name.startswith(STATE_PREFIX)
     ):
-        yield "names that start with `gitsync.` are reserved in the state namespace", "rename it"
+        yield _Mistake(
+            "names that start with `gitsync.` are reserved in the state namespace", "rename it", _NAME
+        )
     for path in policy.ignore_fields:
         try:
             parse_path(path)
         except ValueError as error:
-            yield str(error), "write a path such as spec.template.spec.containers[name=app].resources"
+            fix = "write a path such as spec.template.spec.containers[name=app].resources"
+            yield _Mistake(str(error), fix, ("metadata", "annotations", IGNORE_FIELDS))
     limit = settings.limits.request_bytes
     if (size := len(encode_for_apply(body))) > limit:
         cause = f"it takes {size:,} bytes, over the limit of {limit:,} bytes for a request body"
-        yield cause, f"make it smaller, or {how_to_raise('request_bytes')}"
+        yield _Mistake(cause, f"make it smaller, or {how_to_raise('request_bytes')}")
 
 
 def _with_marks(body: Json, ref: Ref, app_name: str, marks: Json) -> Json:

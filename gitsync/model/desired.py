@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from gitsync.model.annotations import Policy
 from gitsync.model.field_paths import FieldPath
 from gitsync.model.kinds import HOLD_DATA
-from gitsync.model.objects import Json, Origin, Ref
+from gitsync.model.objects import FieldFinder, Json, Origin, Ref, ValuePath, object_origin
 from gitsync.model.problems import Problem
 from gitsync.model.record import ConfigPin
 
@@ -25,6 +25,7 @@ class Desired:
     shared: bool = False  # it is from a chart's crds/ folder
     fixed_parts: tuple[tuple[str, ...], ...] = ()  # of each random field: the text that is not generated
     second_body: Json | None = None  # from a second render, until the generated values are kept
+    find_field: FieldFinder = field(default=object_origin, compare=False, repr=False)
     # On a workload
     needs: frozenset[Ref] = frozenset()
     copies: tuple[tuple[Ref, str], ...] = ()  # each ConfigMap or Secret, and the name of its hashed copy
@@ -45,8 +46,12 @@ class Desired:
         """Whether its existence shows that the app was installed. What outlives an uninstall does not."""
         return not (self.is_hook or self.ref.group_kind in HOLD_DATA or self.policy.prune == "no")
 
-    def problem(self, message: str, *, fix: str | None = None, transient: bool = False) -> Problem:
-        return Problem(message, fix, self.origin.file, self.origin.line, self.ref, transient)
+    def problem(
+        self, message: str, *, fix: str | None = None, transient: bool = False, at: ValuePath = ()
+    ) -> Problem:
+        """`at` is the field that the problem is about."""
+        file, line = self.find_field(self.origin, self.body, at)
+        return Problem(message, fix, file, line, self.ref, transient)
 
 
 DesiredSet = Mapping[Ref, Desired]

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from gitsync.model.decrypted import Masking
 
 Json = dict[str, Any]
+ValuePath = tuple[str | int, ...]  # the keys and list positions that lead to a value
 HelmMode = Literal["install", "upgrade"]
 # How an object from a chart's crds/ folder is applied. Several apps may bring it, and none deletes it.
 Sharing = Literal["", "update", "create"]
@@ -52,6 +53,15 @@ class Origin(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
+# Takes an object's origin, its body and a path in that body. Returns where that field is written.
+FieldFinder = Callable[[Origin, Json, ValuePath], Origin]
+
+
+def object_origin(origin: Origin, body: Json, path: ValuePath) -> Origin:
+    """The FieldFinder for objects whose files are not at hand."""
+    return origin
+
+
 @dataclass(frozen=True, slots=True)
 class Manifest:
     """One object as Git declares it.
@@ -85,6 +95,7 @@ class Rendered:
     has_blind_lookup: bool = False  # the app's chart calls `lookup`, which had no cluster to read
     variables: Mapping[str, str | None] = field(default_factory=dict, repr=False)  # those that it used
     chart_versions: Mapping[str, str] = field(default_factory=dict)  # what each range resolved to
+    find_field: FieldFinder = field(default=object_origin, compare=False, repr=False)
 
 
 def group_kind_of(body: Json) -> GroupKind:
@@ -132,6 +143,14 @@ def without(body: Json, *path: str) -> Json:
     if not rest:
         return {name: value for name, value in body.items() if name != key}
     return {**body, key: without(body[key], *rest)} if isinstance(body.get(key), dict) else body
+
+
+def values_in(value: Any, path: ValuePath = ()) -> Iterator[tuple[ValuePath, Any]]:
+    """Yields `value` and every map, list and scalar in it, each with its path."""
+    yield path, value
+    if isinstance(value, dict | list):
+        for step, child in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from values_in(child, (*path, step))
 
 
 def leaves(value: Any, key: str = "") -> Iterator[tuple[str, Any]]:

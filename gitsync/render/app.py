@@ -22,6 +22,7 @@ from gitsync.render.files.plain import PlainReader
 from gitsync.render.files.unused import UnusedFiles, Usage
 from gitsync.render.finish import Finisher
 from gitsync.render.helm.output import pair_renders
+from gitsync.render.lines.finder import FieldLines
 from gitsync.render.masking.comparison import Decoys
 from gitsync.render.masking.errors import masked_error
 from gitsync.render.masking.objects import SecretTracer, names_in
@@ -36,6 +37,7 @@ from gitsync.runtime.process import ProcessLimits, ProcessRunner
 # A remote branch or a version range can change without a commit in the app's repository.
 _UNPINNED_SECONDS = 300
 _STDERR_BYTES = 256 * 1024
+_BY_VALUES_SCHEMA = "specifications of the schema"
 TOOL_TIMEOUT = 120.0
 
 
@@ -108,6 +110,7 @@ class Renderer:
         self._tracer = SecretTracer()
         self._plaintexts = Plaintexts(redactor, f"sops {app.name}", keyless)
         self._unused = UnusedFiles(app)
+        self._lines = FieldLines(settings.limits)
         self._last: _Render | None = None
         self._result: Rendered | None = None
 
@@ -120,6 +123,8 @@ class Renderer:
                 self._last = self._render(self._new_state(context, paths, cluster, workspace))
             self._result = None
         rendered = self._last.rendered
+        is_built = self._last.usage.folders or self._app.kustomize or rendered.chart_inputs
+        self._lines.read_from(tree, self._last.inputs.lookups.contents, is_plain=not is_built)
         skipped = tuple(sorted({*rendered.skipped, *self._unused.among(paths, self._last.usage)}))
         if self._result is None or self._result.skipped != skipped:
             self._result = replace(rendered, skipped=skipped)
@@ -159,6 +164,8 @@ class Renderer:
         try:
             renders = build(state, start, self._plain)
         except BuildError as error:
+            if sops.is_keyless and sops.secrets and state.checks_schemas and _BY_VALUES_SCHEMA in error.cause:
+                return self._without_values_schema(state)
             decoys = self._with_decoys(state, start, checks_schemas="schema" in error.cause)
             raise Failure(masked_error(state, error, decoys)) from None
         manifests = pair_renders(*self._finisher.finish(state, renders, variables))
@@ -188,9 +195,17 @@ class Renderer:
             has_blind_lookup=state.has_blind_lookup,
             variables=variables.used,
         )
-        rendered = replace(rendered, chart_versions=state.chart_versions)
+        rendered = replace(rendered, chart_versions=state.chart_versions, find_field=self._lines)
         folder = posixpath.dirname(start) if paths.file(start) else start
         return _Render(inputs, rendered, Usage(folder, state.tool_folders, paths.lookups.contents))
+
+    def _without_values_schema(self, refused: RenderState) -> _Render:
+        """Renders again, since a chart's schema may refuse a placeholder and accept the real value."""
+        with closing(Workspace(self._processes, self._tool_limits)) as workspace:
+            state = self._new_state(refused.context, refused.paths, refused.cluster, workspace)
+            state.checks_schemas = False
+            state.skip(self._app.path, "values are not checked: the chart's schema needs the decrypted ones")
+            return self._render(state)
 
     def _with_decoys(self, state: RenderState, start: str, *, checks_schemas: bool = False) -> Decoys:
         """Renders again with decoys in place of the decrypted values, to find what depends on them."""

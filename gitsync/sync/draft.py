@@ -19,7 +19,16 @@ from gitsync.model import kinds
 from gitsync.model.charts import Answers, Query
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.files import Snapshot
-from gitsync.model.objects import HelmMode, Json, Manifest, Ref, Rendered, group_kind_of
+from gitsync.model.objects import (
+    FieldFinder,
+    HelmMode,
+    Json,
+    Manifest,
+    Ref,
+    Rendered,
+    group_kind_of,
+    object_origin,
+)
 from gitsync.model.problems import Failure
 from gitsync.render.context import HelmRun, RunChooser
 from gitsync.store.record import Record
@@ -125,23 +134,36 @@ class Drafter:
         if not inventory.revision and not inventory.entries:  # otherwise it is a prune, and held
             require_manifests(rendered, self._app)
         if run is None:
-            return Draft(rendered, *self._declared(rendered.manifests))
+            return Draft(rendered, *self._declared(rendered.manifests, rendered.find_field))
         if not (last and last.rendered is rendered and last.run is run):
             last = None
         first = last.first_install if last else self._first_install(snapshot, rendered, run)
         manifests = (*rendered.manifests, *first.config_left_out())
-        draft = Draft(rendered, *self._declared(manifests, _identity(rendered, run)), run, first)
+        draft = Draft(
+            rendered, *self._declared(manifests, rendered.find_field, _identity(rendered, run)), run, first
+        )
         # The last draft has already found its generated values, which can take a while.
         self._last = last if last and last.declared == draft.declared else draft
         return self._last
 
     def _declared(
-        self, manifests: tuple[Manifest, ...], identity: object = None
+        self,
+        manifests: tuple[Manifest, ...],
+        find_field: FieldFinder = object_origin,
+        identity: object = None,
     ) -> tuple[Declared, Scopes, Catalog]:
         served = {(group_kind_of(each.body), version_of(each.body)) for each in manifests}
         catalog = self._target.cluster.catalog_with(served)
         scopes = Scopes(manifests, catalog, self._record.inventory.entries)
-        declared = declare(manifests, scopes, self._app, self._settings, self._salt(), identity=identity)
+        declared = declare(
+            manifests,
+            scopes,
+            self._app,
+            self._settings,
+            self._salt(),
+            identity=identity,
+            find_field=find_field,
+        )
         return declared, scopes, catalog
 
     def _first_install(self, snapshot: Snapshot, rendered: Rendered, run: ChartRun) -> FirstInstall:

@@ -192,6 +192,7 @@ class ReleaseBuilder:
             settings=self._settings,
             salt=self._salt(),
             autoscaled=draft.declared.autoscaled,
+            find_field=rendered.find_field,
         )
         edit = find_edit(
             draft.declared, draft.rendered.manifests, rendered.manifests, declare_part, self._salt()

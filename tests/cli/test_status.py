@@ -52,7 +52,7 @@ def test_status_puts_the_worst_first_with_its_cause_and_says_when_no_daemon_is_l
     assert overview.lines[0] == "1 of 3 apps is failing, 1 needs attention"
     rows = [line.split()[:4] for line in overview.lines if line.startswith(names) and second[:10] in line]
     assert [row[:2] for row in rows] == [["worst", "Failed"], ["held", "Held"], ["fine", "Synced"]]
-    assert ("worst/web.yaml:1: Service/" in overview.out, "daemon" in overview.out) == (True, False)
+    assert ("worst/web.yaml:10: Service/" in overview.out, "daemon" in overview.out) == (True, False)
 
     worst = gitsync("status", "worst").lines
     assert worst[0] == "worst is failing"
@@ -73,7 +73,7 @@ def test_status_puts_the_worst_first_with_its_cause_and_says_when_no_daemon_is_l
     assert "No live daemon holds fine" in gitsync("status", "fine").lines[1]
     old_news, never = gitsync("wait", "fine"), gitsync("wait", "worst", "--timeout", "0")
     assert (old_news.code, "No live daemon" in old_news.err) == (0, True)
-    assert (never.code, "no live daemon" in never.err, "worst/web.yaml:1" in never.err) == (1, True, True)
+    assert (never.code, "no live daemon" in never.err, "worst/web.yaml:10" in never.err) == (1, True, True)
 
     gitsync("suspend", "held", "--reason", "caf\udce9, see https://me:hunter2@wiki.example")  # not UTF-8
     assert "hunter2" not in world.state()

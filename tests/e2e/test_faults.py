@@ -40,8 +40,8 @@ def test_every_invalid_object_is_listed_nothing_changes_and_the_fix_applies_at_o
     }
     errors = daemon.follow(world.repo.replace(files), "Failed", revision=first)["errors"]
     assert [(error["file"], error["line"], error["object"]) for error in errors] == [
-        ("a.yaml", 8, f"Deployment/{world.namespace}/web"),
-        ("b.yaml", 1, f"Service/{world.namespace}/web"),
+        ("a.yaml", 24, f"Deployment/{world.namespace}/web"),
+        ("b.yaml", 10, f"Service/{world.namespace}/web"),
     ]
     assert ("replcas" in errors[0]["message"], "99999" in errors[1]["message"]) == (True, True)
     assert world.writes(mark) == []

@@ -189,8 +189,8 @@ BAD_COMMITS = {
         1,
         "declare the Namespace",
     ),
-    "unquoted number": (as_yaml(config_map("x", port=80)), 1, "in quotes"),
-    "a path as a name": (as_yaml(config_map("kept/status")), 1, "a name cannot"),
+    "unquoted number": (as_yaml(config_map("x", port=80)), 6, "in quotes"),
+    "a path as a name": (as_yaml(config_map("kept/status")), 4, "a name cannot"),
     "too large": (as_yaml(config_map("x", blob="x" * 6_000_000)), 1, "--max-request-bytes"),
 }
 

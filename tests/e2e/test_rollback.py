@@ -123,7 +123,7 @@ def test_history_tells_what_each_commit_did_and_is_bounded(world):
         [f"pruned Service/{world.namespace}/web"],
         True,
     )
-    assert (failed["outcome"], "service-web.yaml:1" in failed["message"]) == ("Failed", True)
+    assert (failed["outcome"], "service-web.yaml:10" in failed["message"]) == ("Failed", True)
     assert f"  pruned Service/{world.namespace}/web\n" in world.cli("history", world.name).stdout
     daemon = world.daemon()
     for number in range(30):

@@ -7,11 +7,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
+from gitsync.apply.ssa.refused_fields import is_undecodable, refused_paths
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.errors import ApiError, webhook_is_down
 from gitsync.model import kinds
 from gitsync.model.desired import Desired
-from gitsync.model.objects import GroupKind, Ref
+from gitsync.model.objects import GroupKind, Origin, Ref
 from gitsync.model.problems import Problem
 
 # An error that matches the pattern may go away once the commit has written an object of one of the kinds.
@@ -41,10 +42,12 @@ def is_inconclusive(error: ApiError, changing: Collection[GroupKind]) -> bool:
 
 
 def explain(error: ApiError, desired: Desired, cluster: Cluster, leaving: Collection[Ref]) -> Problem:
-    message, fix = error.message, None
+    message, fix, transient = error.message, None, error.transient
     if error.schema_mismatch:
         message = re.sub(r"&value\.valueUnstructured\{Value:(.*)\}", r"\1", message)
         fix = "correct the field's name or type; `kubectl explain` lists them"
+    elif is_undecodable(error):  # an HTTP 500, although no retry can help
+        fix, transient = "correct the field's value; `kubectl explain` gives its type", False
     elif error.details.get("kind") == "namespaces" and error.status == 404:
         fix = "declare the Namespace in Git, or make it the app's --namespace"
     elif any(cause.get("field", "").startswith("status.storedVersions") for cause in error.causes):
@@ -59,8 +62,17 @@ def explain(error: ApiError, desired: Desired, cluster: Cluster, leaving: Collec
     elif not error.transient and (holder := _pruned_holder(error, desired, cluster, leaving)):
         message += f"; {holder} has it, and is pruned only after this commit has applied"
         fix = f"remove {holder} in a commit of its own first, or delete it by hand"
-    problem = desired.problem(message, fix=fix, transient=error.transient)
-    return replace(problem, retry_after=error.retry_after)
+    problem = Problem.at(_place_of(error, desired), message, fix=fix, ref=desired.ref)
+    return replace(problem, transient=transient, retry_after=error.retry_after)
+
+
+def _place_of(error: ApiError, desired: Desired) -> Origin:
+    """Where the first field that the error names is written, or else where the object starts."""
+    paths = refused_paths(error, desired.body)
+    places = (desired.find_field(desired.origin, desired.body, path) for path in paths)
+    found = (place for place in places if place != desired.origin)
+    # The server lists the mismatches in any order, and the place must not change between attempts.
+    return min(found, default=desired.origin) if error.schema_mismatch else next(found, desired.origin)
 
 
 def _pruned_holder(

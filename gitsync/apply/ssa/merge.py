@@ -15,6 +15,7 @@ from gitsync.apply.ssa.drift import Drift, describe_extras, find_drift, is_same_
 from gitsync.apply.ssa.dry_run import DryRun, as_sent, create, dry_run, patch_between, strategy_patch
 from gitsync.apply.ssa.managed_fields import entries_of, with_entries
 from gitsync.apply.ssa.preserved import ScaleKey, autoscaler_target, scale_key
+from gitsync.apply.ssa.refused_fields import path_of
 from gitsync.apply.steps import FINISHED, PAUSED_NOTE, Step, job_has_run
 from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.deletion import Deleter
@@ -223,7 +224,8 @@ class Merger:
         if not fix and (cause := self._deleter.why_not_replaced(ref, now)):
             fix = f"use a new name, or delete it by hand with --cascade=orphan: {cause}"
         if fix:
-            raise Failure(desired.problem(f"{', '.join(fields)} cannot be changed: it is immutable", fix=fix))
+            message = f"{', '.join(fields)} cannot be changed: it is immutable"
+            raise Failure(desired.problem(message, fix=fix, at=path_of(fields[0], desired.body)))
         body = immutable.check_as_new(self._cluster, ref, as_sent(ref, desired.body, None), live)
         drift = None if step.changed_in_git else Drift(tuple(fields))
         return Write("replaced", body, now, drift=drift, evidence=Evidence(live))

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from gitsync.model import kinds
 from gitsync.model.annotations import COPY_OF, LAST_APPLIED, SHARED_FIELDS
 from gitsync.model.hooks import HOOK_RUN
-from gitsync.model.objects import GroupKind, Json, dig, group_kind_of, with_value, without
+from gitsync.model.objects import GroupKind, Json, ValuePath, dig, group_kind_of, with_value, without
 
 _SERVER_SET = frozenset(
     {
@@ -40,20 +40,25 @@ def normalise(body: Json) -> Json:
     return body
 
 
-def config_mistakes(body: Json) -> Iterator[tuple[str, str]]:
+def config_mistakes(body: Json) -> Iterator[tuple[str, str, ValuePath]]:
     """Validates a ConfigMap's or Secret's data here, because the server's errors would quote the values."""
     kind = group_kind_of(body)
     for field in _CONFIG_FIELDS if kind in kinds.CONFIG else ():
         values = body.get(field)
         if not isinstance(values, dict | None):
-            yield f"{field} must be a map", "write `key: value` lines under it"
+            yield f"{field} must be a map", "write `key: value` lines under it", (field,)
             continue
         for key, value in (values or {}).items():
             if not isinstance(value, str | None):
-                yield f"the value of {field}.{key} must be text", "put it in quotes, or in a `|` block"
+                yield (
+                    f"the value of {field}.{key} must be text",
+                    "put it in quotes, or in a `|` block",
+                    (field, key),
+                )
             elif field == _encoded_field(kind) and _canonical_base64(value or "") is None:
                 plain_field = "stringData" if kind == kinds.SECRET else "data"
-                yield f"the value of {field}.{key} is not base64", f"encode it, or move it to {plain_field}"
+                fix = f"encode it, or move it to {plain_field}"
+                yield f"the value of {field}.{key} is not base64", fix, (field, key)
 
 
 def _drop_status_and_empty_sections(body: Json) -> Json:

@@ -6,9 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gitsync.model.limits import Limits, how_to_raise
+from gitsync.model.objects import ValuePath
 from gitsync.model.problems import Problem
-
-FieldPath = tuple[str | int, ...]
 
 _OUTLINED_KEYS = frozenset({"items", "metadata", "labels", "annotations"})
 
@@ -35,31 +34,31 @@ class ParseError(Exception):
 
 @dataclass
 class Outline:
-    """The lines of the fields that origins and errors point at. Recording all fields would be slow."""
+    """The lines of a document's main fields. `every_field` is slow, so it is only for locating an error."""
 
-    lines: dict[FieldPath, int] = field(default_factory=dict)
-    repeats: dict[FieldPath, int] = field(default_factory=dict)  # where a key is written a second time
+    lines: dict[ValuePath, int] = field(default_factory=dict)
+    repeats: dict[ValuePath, int] = field(default_factory=dict)  # where a key is written a second time
+    every_field: bool = False
 
-    def note(self, path: FieldPath, line: int) -> None:
+    def child(self, parent: ValuePath | None, step: str | int) -> ValuePath | None:
+        """The path of a map or list whose entries belong in the outline, else None."""
+        if parent is not None and (self.every_field or isinstance(step, int) or step in _OUTLINED_KEYS):
+            return (*parent, step)
+        return None
+
+    def note(self, path: ValuePath, line: int) -> None:
         if path in self.lines:
             self.repeats.setdefault(path, line)
         self.lines[path] = line
 
-    def line(self, path: FieldPath) -> int:
+    def line(self, path: ValuePath) -> int:
         """The field's line, or else that of the nearest field around it."""
         while path not in self.lines:
             path = path[:-1]
         return self.lines[path]
 
-    def problem(self, path: FieldPath, message: str, fix: str) -> FileProblem:
+    def problem(self, path: ValuePath, message: str, fix: str) -> FileProblem:
         return FileProblem(self.line(path), message, fix)
-
-
-def outlined_child(parent: FieldPath | None, step: str | int) -> FieldPath | None:
-    """The path of a map or list whose entries belong in the outline, else None."""
-    if parent is not None and (isinstance(step, int) or step in _OUTLINED_KEYS):
-        return (*parent, step)
-    return None
 
 
 @dataclass(frozen=True)

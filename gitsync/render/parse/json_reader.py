@@ -9,13 +9,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from gitsync.model.limits import Limits
+from gitsync.model.objects import ValuePath
 from gitsync.render.parse.document import (
-    FieldPath,
     LineCounter,
     Outline,
     ParsedDocument,
     ParseError,
-    outlined_child,
     too_deep,
 )
 from gitsync.render.parse.scalars import BadScalar, json_number
@@ -35,11 +34,13 @@ class NotJson(ParseError):
 
 @dataclass(slots=True)
 class _JsonContainer:
-    path: FieldPath | None  # None outside the outline
+    path: ValuePath | None  # None outside the outline
     step: str | int  # the current key of an object, or index of an array
 
 
-def read_json(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocument]:
+def read_json(
+    text: str, first_line: int, limits: Limits, every_field: bool = False
+) -> Iterator[ParsedDocument]:
     """Yields each JSON value in the text. Raises ParseError."""
     decoder = json.JSONDecoder(parse_int=_integer, parse_float=_float, parse_constant=_float)
     lines = LineCounter(text, first_line)
@@ -56,7 +57,7 @@ def read_json(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocu
             raise too_deep(lines.line_at(start), limits) from None
         except BadScalar as bad:
             raise ParseError(lines.line_at(start), bad.message, bad.fix, tolerable=True) from None
-        yield ParsedDocument(value, _outline(_TOKEN.finditer(text, start, end), lines, limits))
+        yield ParsedDocument(value, _outline(_TOKEN.finditer(text, start, end), lines, limits, every_field))
         start = _skip_space(text, end)
 
 
@@ -72,9 +73,11 @@ def is_json_with_comments(text: str) -> bool:
     return True
 
 
-def _outline(tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits) -> Outline:
+def _outline(
+    tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits, every_field: bool
+) -> Outline:
     """Scans valid JSON for what the `json` module does not report: lines, depth and lone surrogates."""
-    outline = Outline()
+    outline = Outline(every_field=every_field)
     top = _JsonContainer(None, "")
     stack: list[_JsonContainer] = []
     for token in tokens:
@@ -91,7 +94,7 @@ def _outline(tokens: Iterator[re.Match[str]], lines: LineCounter, limits: Limits
             top.step = top.step + 1 if isinstance(top.step, int) else json.loads(string)
             outline.note((*top.path, top.step), lines.line_at(token.start()))
         if text in ("{", "["):
-            path = outlined_child(top.path, top.step) if stack else ()
+            path = outline.child(top.path, top.step) if stack else ()
             stack.append(top)
             top = _JsonContainer(path, "" if text == "{" else -1)
             if len(stack) > limits.nesting:

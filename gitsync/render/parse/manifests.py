@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from gitsync.model.hooks import hook_of
-from gitsync.model.objects import Json, Manifest, Origin, dig, with_value
-from gitsync.render.parse.document import FieldPath, FileProblem, Outline, ParsedDocument
+from gitsync.model.objects import Json, Manifest, Origin, ValuePath, dig, with_value
+from gitsync.render.parse.document import FileProblem, Outline, ParsedDocument
 
 _STRING_MAPS = ("labels", "annotations")
 _KUSTOMIZE_GROUP = "kustomize.config.k8s.io/"
@@ -42,7 +42,7 @@ def manifests_in(document: ParsedDocument, file: str) -> Iterator[Manifest | Fil
         yield problem
         return
     outline = document.outline
-    pending: list[tuple[Any, FieldPath]] = [(document.value, ())]
+    pending: list[tuple[Any, ValuePath]] = [(document.value, ())]
     while pending:
         body, path = pending.pop()
         if not isinstance(body, dict):
@@ -101,7 +101,7 @@ def _is_encrypted(body: Json) -> bool:
     return dig(body, "sops", "mac") is not None
 
 
-def _run_together(path: FieldPath, outline: Outline) -> FileProblem | None:
+def _run_together(path: ValuePath, outline: Outline) -> FileProblem | None:
     """Detects two objects with no separator between them. The second would silently replace the first."""
     if (*path, "metadata") not in outline.repeats and (*path, "items") not in outline.repeats:
         return None
@@ -129,7 +129,7 @@ def with_list_type(item: Any, parent: Json) -> Any:
     return {"apiVersion": parent.get("apiVersion"), "kind": parent["kind"].removesuffix("List"), **item}
 
 
-def _type_problems(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
+def _type_problems(body: Json, path: ValuePath, outline: Outline) -> Iterator[FileProblem]:
     for field in ("apiVersion", "kind"):
         if field not in body:
             yield _missing(field, body, path, outline)
@@ -137,7 +137,7 @@ def _type_problems(body: Json, path: FieldPath, outline: Outline) -> Iterator[Fi
             yield outline.problem((*path, field), f"`{field}` is empty or not a string", "give it its value")
 
 
-def _metadata_problems(body: Json, path: FieldPath, outline: Outline) -> Iterator[FileProblem]:
+def _metadata_problems(body: Json, path: ValuePath, outline: Outline) -> Iterator[FileProblem]:
     if "metadata" not in body:
         yield _missing("metadata", body, path, outline)
         return
@@ -160,7 +160,7 @@ def _metadata_problems(body: Json, path: FieldPath, outline: Outline) -> Iterato
             yield outline.problem((*path, field), f"`metadata.{field}` is not a map", fix)
 
 
-def _name_problem(metadata: Json, path: FieldPath, outline: Outline) -> FileProblem | None:
+def _name_problem(metadata: Json, path: ValuePath, outline: Outline) -> FileProblem | None:
     name = metadata.get("name")
     if _is_text(name):
         return None
@@ -175,7 +175,7 @@ def _name_problem(metadata: Json, path: FieldPath, outline: Outline) -> FileProb
     return outline.problem((*path, key), "`metadata.name` is missing or empty", "give the object a `name`")
 
 
-def _missing(field: str, body: Json, path: FieldPath, outline: Outline) -> FileProblem:
+def _missing(field: str, body: Json, path: ValuePath, outline: Outline) -> FileProblem:
     if misspelt := key_like(field, body):
         return outline.problem((*path, misspelt), f"`{field}` is misspelt", f"write it as `{field}`")
     fix = "add it, or remove a stray `---`; if this is not a manifest, move it out of the app's path"

@@ -67,7 +67,9 @@ def line_of(words: str, content: bytes) -> int | None:
     return next((number for number, line in lines if written.search(re.split(r"(?:^|\s)#", line)[0])), None)
 
 
-def documents_in(content: bytes, limits: Limits) -> Iterator[ParsedDocument | FileProblem]:
+def documents_in(
+    content: bytes, limits: Limits, *, every_field: bool = False
+) -> Iterator[ParsedDocument | FileProblem]:
     """Yields each document that is not empty, or the reason why it cannot be read."""
     try:
         text = _decode(content)
@@ -82,7 +84,7 @@ def documents_in(content: bytes, limits: Limits) -> Iterator[ParsedDocument | Fi
         text = _DIRECTIVE.sub("", text)
     for first_line, part in _parts(text):
         try:
-            for document in _read_part(part, first_line, limits):
+            for document in _read_part(part, first_line, limits, every_field):
                 if document.value not in (None, {}, []):
                     yield document
         except ParseError as error:
@@ -98,33 +100,37 @@ def _parts(text: str) -> Iterator[tuple[int, str]]:
     yield lines.line_at(start), text[start:]
 
 
-def _read_part(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocument]:
+def _read_part(text: str, first_line: int, limits: Limits, every_field: bool) -> Iterator[ParsedDocument]:
     if _NO_CONTENT.fullmatch(text):
         return
     if _STARTS_LIKE_JSON_OR_A_COMMENT.match(text):
-        yield from _read_json_or_flow_yaml(text, first_line, limits)
-    elif document := read_yaml(text, first_line, limits):
+        yield from _read_json_or_flow_yaml(text, first_line, limits, every_field)
+    elif document := read_yaml(text, first_line, limits, every_field):
         yield document
 
 
-def _read_json_or_flow_yaml(text: str, first_line: int, limits: Limits) -> Iterator[ParsedDocument]:
-    values = read_json(text, first_line, limits)
+def _read_json_or_flow_yaml(
+    text: str, first_line: int, limits: Limits, every_field: bool
+) -> Iterator[ParsedDocument]:
+    values = read_json(text, first_line, limits, every_field)
     try:
         # The first is held back until it is clear that no YAML, such as a comment, follows it.
         opening = list(islice(values, 2))
     except NotJson as not_json:
-        if document := _read_flow_yaml(text, first_line, limits, not_json):
+        if document := _read_flow_yaml(text, first_line, limits, every_field, not_json):
             yield document
     else:
         yield from opening
         yield from values
 
 
-def _read_flow_yaml(text: str, first_line: int, limits: Limits, not_json: NotJson) -> ParsedDocument | None:
+def _read_flow_yaml(
+    text: str, first_line: int, limits: Limits, every_field: bool, not_json: NotJson
+) -> ParsedDocument | None:
     if is_json_with_comments(text):
         raise ParseError(not_json.problem.line, "JSON cannot have comments", "remove them", tolerable=True)
     try:
-        return read_yaml(text, first_line, limits)
+        return read_yaml(text, first_line, limits, every_field)
     except ParseError as not_yaml:
         raise (not_json if _MEANT_AS_JSON.match(text) else not_yaml) from None
 

@@ -14,14 +14,13 @@ import yaml
 from yaml._yaml import CParser
 
 from gitsync.model.limits import Limits, how_to_raise
+from gitsync.model.objects import ValuePath
 from gitsync.render.parse import scalars
 from gitsync.render.parse.document import (
-    FieldPath,
     Outline,
     ParsedDocument,
     ParseError,
     line_at,
-    outlined_child,
     too_deep,
 )
 
@@ -49,10 +48,10 @@ _BLAMES_THE_START = (
 )
 
 
-def read_yaml(text: str, first_line: int, limits: Limits) -> ParsedDocument | None:
+def read_yaml(text: str, first_line: int, limits: Limits, every_field: bool = False) -> ParsedDocument | None:
     """Reads the text between two `---`. Returns None if it has only comments. Raises ParseError."""
     try:
-        return _YamlReader(text, first_line, limits).read()
+        return _YamlReader(text, first_line, limits, every_field).read()
     except (yaml.YAMLError, UnicodeDecodeError) as error:
         raise _explain(error, text, first_line, limits) from None
 
@@ -68,7 +67,7 @@ class _YamlContainer:
     """A map or list whose end has not been read yet."""
 
     value: Any
-    path: FieldPath | None  # None outside the outline
+    path: ValuePath | None  # None outside the outline
     start: Any  # its event
     alias_bytes_before: int
     height: int = 1
@@ -76,12 +75,12 @@ class _YamlContainer:
 
 
 class _YamlReader:
-    def __init__(self, text: str, first_line: int, limits: Limits) -> None:
+    def __init__(self, text: str, first_line: int, limits: Limits, every_field: bool) -> None:
         self._parser = CParser(text)
         self._size = len(text)
         self._first_line = first_line
         self._limits = limits
-        self._outline = Outline()
+        self._outline = Outline(every_field=every_field)
         self._anchors: dict[str, _Anchor | _YamlContainer] = {}
         self._alias_bytes = 0
 
@@ -141,7 +140,7 @@ class _YamlReader:
         if depth > self._limits.nesting:
             raise too_deep(self._line(event), self._limits)
         step = len(parent.value) if type(parent.value) is list else parent.key
-        path = () if depth == 1 else outlined_child(parent.path, step)
+        path = () if depth == 1 else self._outline.child(parent.path, step)
         opened = _YamlContainer(
             {} if type(event) is yaml.MappingStartEvent else [], path, event, self._alias_bytes
         )
