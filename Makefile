@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP_INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test test-slow lint format docs bench chaos argo gitea parity image test-node pins
+.PHONY: demo test test-slow lint format docs schemas bench chaos argo gitea parity image test-node pins
 
 demo: .venv/.demo
 	@exec $(BIN)/gitsync demo
@@ -27,6 +27,10 @@ format: .venv/.dev
 # Writes the pages that come from the code, and the config file's JSON Schema.
 docs: .venv/.dev
 	$(BIN)/python -m docs.generate
+
+# Writes the Kubernetes schemas that `gitsync check` uses, from the sandbox's API server.
+schemas: .venv/.dev
+	$(BIN)/python -m schemas
 
 bench: .venv/.dev
 	$(BIN)/python -m compileall -q gitsync

@@ -1,21 +1,139 @@
 """`gitsync check`."""
 
-from gitsync.cli.options import ClusterFlags, RenderFlags, SourceFlags, WorktreeFolder
-from gitsync.cli.output import say
-from gitsync.cli.render import _render
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from functools import cache
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from gitsync.apps.registry import load_apps
+from gitsync.check.built_in import built_in
+from gitsync.check.commit import FileReader, check_apps
+from gitsync.check.results import AppCheck, CommitCheck, UncheckedKind
+from gitsync.cli.options import (
+    BadUsage,
+    ClusterFlags,
+    Output,
+    RenderFlags,
+    SourceFlags,
+    WorktreeFolder,
+    option,
+)
+from gitsync.cli.output import say, say_json
+from gitsync.config import Settings
+from gitsync.config.app import Address
+from gitsync.model.files import MANIFEST_SUFFIXES, Tree
+from gitsync.model.kinds import CRD
+from gitsync.model.limits import Limits
+from gitsync.model.objects import Json, group_kind_of
+from gitsync.model.problems import Failure, Problem
+from gitsync.model.status import ErrorStatus
+from gitsync.model.text import counted
+from gitsync.render.parse.saved import saved_objects
+from gitsync.sources.repository import Repository
 from gitsync.sources.worktree import Worktree
+
+_CRDS = option("--crds", "A file or folder with CRDs that no app declares. You can repeat it.")
+_SKIP = option("--skip", "Do not check KIND or KIND/NAME against its schema. You can repeat it.")
+_STRICT = option("--strict", "Also fail on a warning, or on a kind that could not be checked.")
 
 
 def check(
-    source: SourceFlags, cluster: ClusterFlags, rendering: RenderFlags, worktree: WorktreeFolder = None
+    source: SourceFlags,
+    cluster: ClusterFlags,
+    rendering: RenderFlags,
+    worktree: WorktreeFolder = None,
+    crds: Annotated[list[Path] | None, _CRDS] = None,
+    skip: Annotated[list[str] | None, _SKIP] = None,
+    strict: Annotated[bool, _STRICT] = False,
+    output: Output = "text",
 ) -> None:
-    """Check that a commit renders.
+    """Validate a commit against the Kubernetes schemas and its own CRDs. Needs no cluster and no keys.
+
+    Exits with 0 if the commit is valid, and with 1 if it is not.
 
     Examples:
       gitsync check --worktree . --path deploy
+      gitsync check --worktree . --config apps.yaml -o json
+      gitsync check --repo https://example.com/shop.git --ref v1.2.0 --crds cluster-crds.yaml
     """
     config, settings = source.load(worktree), rendering.settings(cluster)
+    given = [crd for path in crds or () for crd in _crds_at(path, settings.limits)]
     tree = Worktree(worktree) if worktree else None
-    for app in source.chosen(source.read_apps(config, settings, tree)[0]):
-        _render(app, settings, tree)
-        say(f"{app.name} renders")
+    found = load_apps(config, settings, tree)
+    apps = list(found.apps.values())
+    # An error in the list of apps explains why --app finds none.
+    chosen = (source.app or found.apps) if found.problems else [app.name for app in source.chosen(apps)]
+    with ExitStack() as opened:
+        read = _file_reader(tree, settings, opened)
+        results = check_apps(apps, chosen, settings, read, crds=given, exempt=skip or ())
+    is_unaffected = source.app and not found.config_errors and found.apps.keys() >= {*source.app}
+    errors = [] if is_unaffected else [ErrorStatus.of(problem) for problem in dict.fromkeys(found.problems)]
+    is_valid = not (errors or any(app.errors or (strict and app.has_doubts) for app in results))
+    result = CommitCheck(valid=is_valid, kubernetes_version=built_in().version, errors=errors, apps=results)
+    if output == "json":
+        say_json(result.model_dump(mode="json"))
+    else:
+        _say(result)
+    if not is_valid:
+        raise typer.Exit(1)
+
+
+def _file_reader(worktree: Tree | None, settings: Settings, opened: ExitStack) -> FileReader:
+    """It verifies no signature: that needs keys, and a forge does not sign a pull request's merge commit."""
+
+    @cache
+    def repository(address: Address) -> Repository:
+        return opened.enter_context(closing(Repository.at(address, settings.cache_dir)))
+
+    @cache
+    def files(address: Address, ref: str | None) -> tuple[Tree, str]:
+        sha = repository(address).resolve(ref)
+        return repository(address).snapshot(sha).tree, sha
+
+    return lambda app: (worktree, "") if worktree else files(app.address, app.ref)
+
+
+def _crds_at(path: Path, limits: Limits) -> list[Json]:
+    inside = (file for file in sorted(path.rglob("*")) if file.suffix in MANIFEST_SUFFIXES)
+    try:
+        files = inside if path.is_dir() else [path]
+        bodies = [body for file in files for body in saved_objects(str(file), file.read_bytes(), limits)]
+    except OSError as error:
+        raise BadUsage(Problem(f"--crds: cannot read {error.filename}: {error.strerror}")) from None
+    except Failure as failure:
+        raise BadUsage(*failure.problems) from None
+    if not (crds := [body for body in bodies if group_kind_of(body) == CRD]):
+        raise BadUsage(Problem(f"--crds: {path} holds no CRD", "save them with `kubectl get crds -o yaml`"))
+    return crds
+
+
+def _say(result: CommitCheck) -> None:
+    for error in result.errors:
+        say(f"error: {error}", "red")
+    for app in result.apps:
+        for text, style in _lines(app):
+            say(text, style)
+    has_errors = result.errors or any(app.errors for app in result.apps)
+    verdict = "Valid" if result.valid else "Not valid" if has_errors else "Not valid with --strict"
+    say(f"{verdict}. The schemas are those of Kubernetes {result.kubernetes_version}.", "bold")
+
+
+def _lines(app: AppCheck) -> Iterator[tuple[str, str]]:
+    yield from ((f"error: {error}", "red") for error in app.errors)
+    yield from ((f"warning: {warning}", "yellow") for warning in app.warnings)
+    yield from ((f"not checked: {_named(kind, app)}: {kind.reason}", "yellow") for kind in app.unchecked)
+    yield from ((f"skipped {each.file}: {each.reason}", "dim") for each in app.skipped)
+    counts = [counted(app.objects, "object")] * bool(app.objects) + [counted(len(app.errors), "error")]
+    counts += [counted(len(app.warnings), "warning")] * bool(app.warnings)
+    if app.unchecked:
+        counts.append(f"{sum(kind.objects for kind in app.unchecked) or 'all'} not checked")
+    yield f"{app.app}: {', '.join(counts)}", "bold"
+
+
+def _named(kind: UncheckedKind, app: AppCheck) -> str:
+    if kind.kind is None:
+        return f"the app {app.app}"
+    return f"{kind.kind} in {kind.api_version} ({counted(kind.objects, 'object')})"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 from dataclasses import replace
 from typing import Any
 
@@ -12,15 +13,24 @@ from gitsync.config import AppSpec, Settings
 from gitsync.model.decrypted import KEYS, KeyPath, Masking, child_path
 from gitsync.model.kinds import stage_of
 from gitsync.model.objects import Json, Rendered
-from gitsync.model.redact import Redactor, masked_secret, resembles_secret
+from gitsync.model.redact import MASK, Redactor, masked_secret, resembles_secret
+from gitsync.render.unknown import UnknownValues
 
 _NO_SALT = b""
 _NEVER_MASKED = ("apiVersion", "kind")
+_JSON_KEYS = (".dockerconfigjson", ".dockercfg")  # the server parses their values
 
 
-def preview(rendered: Rendered, app: AppSpec, settings: Settings) -> list[Json]:
-    """Returns the objects in the order in which they would be applied."""
-    declared = declare(rendered.manifests, Scopes(rendered.manifests, None), app, settings, _NO_SALT).objects
+def preview(rendered: Rendered, app: AppSpec, settings: Settings, *, keyless: bool = False) -> list[Json]:
+    """Returns the objects in the order in which they would be applied.
+
+    A `keyless` render has only placeholders, so they stay, and each mask is a value that the server accepts.
+    """
+    manifests = (
+        list(map(UnknownValues(rendered).excused, rendered.manifests)) if keyless else rendered.manifests
+    )
+    scopes = Scopes(manifests, None)
+    declared = declare(manifests, scopes, app, settings, _NO_SALT, find_field=rendered.find_field).objects
     naming = choose_names(declared, _NO_SALT, enabled=app.hash, secrets=rendered.secrets)
     masking = rendered.masking | Masking(rendered.secrets)
     # Without a salt, the suffix would let anyone test guesses at the Secret's values.
@@ -32,9 +42,19 @@ def preview(rendered: Rendered, app: AppSpec, settings: Settings) -> list[Json]:
     desired = hash_config(declared, replace(naming, names=naming.names | masked), {}, _NO_SALT)
     items = sorted(desired.values(), key=lambda item: stage_of(item.ref.group_kind))
     bodies = [item.body for item in items if item.policy.mode != "ignore"]
+    if keyless:
+        return [_with_valid_masks(body) if resembles_secret(body) else body for body in bodies]
     bodies = [masked_secret(body) if resembles_secret(body) else body for body in bodies]
     redactor = Redactor.of(masking.values, masking.public)
     return [_without_decrypted(body, masking, redactor) for body in bodies] if masking.values else bodies
+
+
+def _with_valid_masks(secret: Json) -> Json:
+    masked = masked_secret(secret)
+    if not isinstance(masked.get("data"), dict):
+        return masked
+    texts = {key: "{}" if key in _JSON_KEYS else MASK for key in masked["data"]}
+    return masked | {"data": {key: base64.b64encode(text.encode()).decode() for key, text in texts.items()}}
 
 
 def _without_decrypted(body: Json, masking: Masking, redactor: Redactor) -> Json:

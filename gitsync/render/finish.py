@@ -117,7 +117,7 @@ class _ObjectProblems:
 
     def check_secret_keys(self, body: Json, origin: Origin) -> None:
         """Refuses invalid keys in a Secret. A typo like `{pw:x}` puts the value in a key, which is shown."""
-        if group_kind_of(body) != SECRET or self._state.sops.is_keyless:
+        if group_kind_of(body) != SECRET or self._state.has_decoys:
             return
         maps = (values for name in ("data", "stringData") if isinstance(values := body.get(name), dict))
         if not all(_SECRET_KEY.fullmatch(key) or "${" in key for values in maps for key in values):

@@ -8,7 +8,7 @@ import os
 import shutil
 import ssl
 import subprocess
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import timedelta
 from pathlib import Path
 from typing import Self
@@ -39,7 +39,13 @@ class ControlPlane:
     api: Api
 
     def __init__(
-        self, folder: Path, *, controllers: bool = True, node: bool = True, audit: bool = True
+        self,
+        folder: Path,
+        *,
+        controllers: bool = True,
+        node: bool = True,
+        audit: bool = True,
+        server_flags: Sequence[str] = (),
     ) -> None:
         self.folder = folder.absolute()
         self._credentials = Credentials(self.folder)
@@ -48,6 +54,7 @@ class ControlPlane:
         self._has_controllers = controllers
         self._has_node = node
         self._has_audit = audit
+        self._server_flags = server_flags
         self._audit_policy = self.folder / "audit-policy.json"
         self._audit_log = self.folder / "audit.log"
         self._etcd_data = self.folder / "etcd"
@@ -211,7 +218,9 @@ class ControlPlane:
         if self._has_audit:
             arguments += flags.audit_flags(self._audit_policy, self._audit_log)
         ready_paths = ("/readyz", "/api/v1/namespaces/default/services/kubernetes")
-        self._launch(API_SERVER, arguments, lambda: all(map(self.api.has, ready_paths)))
+        self._launch(
+            API_SERVER, [*arguments, *self._server_flags], lambda: all(map(self.api.has, ready_paths))
+        )
 
     def _start_controller_manager(self) -> None:
         kubeconfig = self.kubeconfig_for(CONTROLLERS_USER)

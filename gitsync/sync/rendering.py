@@ -61,6 +61,8 @@ class AppRenderer:
         cluster: Cluster | None,
         redactor: Redactor = REDACTOR,
         restored: Restored | None = None,
+        *,
+        keyless: bool = False,
     ) -> None:
         """With `restored`, it renders an earlier release, whose secrets are masked beside today's."""
         self._restored = restored
@@ -69,7 +71,9 @@ class AppRenderer:
         self._redactor = redactor
         self._app = app
         self._cluster = cluster
-        self._renderer = Renderer(app, settings, open_remote_base=open_remote_base, redactor=redactor)
+        self._renderer = Renderer(
+            app, settings, open_remote_base=open_remote_base, redactor=redactor, keyless=keyless
+        )
         self._last: Rendered | None = None
         self.secret_variables: frozenset[str] = frozenset()
         self.inputs: ClusterInputs | None = None  # of the last render, or None if it could not read them

@@ -1,7 +1,7 @@
 """Makes versions of a SOPS file that hold none of its secrets.
 
 A decoy is a decrypted value with other letters and digits. Rendering with decoys shows what depends on
-a secret. A placeholder is made from the ciphertext, so two commits can be compared without a key.
+a secret. A placeholder is made from the ciphertext, so a commit can be rendered without a key.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from gitsync.model.digests import digest
-from gitsync.model.objects import with_value, without
+from gitsync.model.objects import Json, with_value, without
 from gitsync.render.output import to_yaml
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.sops.formats import Encrypted, identity_of, is_comment
@@ -96,9 +96,9 @@ def with_placeholders(file: Encrypted) -> bytes:
     """The file as sops would print it, but with a placeholder for each encrypted value."""
     if file.format in _FLAT_METADATA:
         text = _FLAT_METADATA[file.format].sub("", file.content.decode(errors="replace"))
-        return _VALUE.sub(lambda match: _placeholder(match[0]), text).encode()
+        return _VALUE.sub(lambda match: placeholder(match[0]), text).encode()
     if file.format == "binary":
-        return _placeholder(file.documents[0].value["data"]).encode()
+        return placeholder(file.documents[0].value["data"]).encode()
     values = [without(d.value, "sops") for d in file.documents if isinstance(d.value, dict)]
     bodies = [
         _with_placeholders(_as_secret(value, file.path, index) if _hides_what_it_is(value) else value)
@@ -118,12 +118,18 @@ def _as_secret(body: Any, path: str, index: int) -> Any:
     return {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": name}, "stringData": fields}
 
 
+def is_stand_in(body: Json) -> bool:
+    """Whether this is the Secret that represents a fully encrypted object."""
+    fields = body.get("stringData")
+    return isinstance(fields, dict) and fields.keys() >= {"apiVersion", "kind", "metadata.name"}
+
+
 def _flattened(value: Any, path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict | list):
         for key, child in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _flattened(child, f"{path}.{key}")
     else:
-        yield path[1:], _placeholder(str(value))
+        yield re.sub(r"[^-.\w]", "_", path[1:], flags=re.ASCII), placeholder(str(value))
 
 
 def _is_encrypted(value: Any) -> bool:
@@ -139,9 +145,9 @@ def _with_placeholders(value: Any) -> Any:
         return value
     if value.endswith(("type:int]", "type:float]")):
         return 10_000 + int(digest(value), 36) % 50_000  # it may be a port
-    return True if value.endswith("type:bool]") else _placeholder(value)
+    return True if value.endswith("type:bool]") else placeholder(value)
 
 
-def _placeholder(ciphertext: str) -> str:
+def placeholder(ciphertext: str) -> str:
     """Text that changes with the ciphertext. It is base64, so that it is valid in a Secret's `data` too."""
     return base64.b64encode(f"enc{digest(ciphertext, length=15)}".encode()).decode()

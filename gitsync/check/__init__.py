@@ -1,0 +1,1 @@
+"""Validates a commit with no cluster and no keys."""

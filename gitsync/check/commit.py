@@ -1,0 +1,78 @@
+"""Checks several apps together, since one may bring the CRDs of another, or declare the same object."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Collection, Sequence
+
+from gitsync.check.app import AppChecker
+from gitsync.check.kinds import KnownKinds
+from gitsync.check.plaintext import uses_sops
+from gitsync.check.rendering import OfflineRender, render_offline
+from gitsync.check.results import AppCheck
+from gitsync.config import AppSpec, Settings
+from gitsync.model.files import Tree
+from gitsync.model.objects import Json, Manifest, Ref
+from gitsync.model.problems import Failure, Problem
+
+# Returns an app's files and their commit, which is empty for a worktree. Raises Failure.
+FileReader = Callable[[AppSpec], tuple[Tree, str]]
+
+
+def check_apps(
+    apps: Sequence[AppSpec],
+    chosen: Collection[str],
+    settings: Settings,
+    read: FileReader,
+    *,
+    crds: Sequence[Json] = (),
+    exempt: Collection[str] = (),
+) -> list[AppCheck]:
+    """Reports on the `chosen` apps. `crds` are those that the cluster has from elsewhere."""
+    given = KnownKinds(crds)
+    renders = [_first_render(app, settings, read, given) for app in apps]
+    renders = [_with_sibling_apis(render, renders, settings, crds) for render in renders]
+    every = [*crds, *(crd for render in renders for crd in render.crds)]
+    shared, lowered = KnownKinds(every), {name.lower() for name in exempt}
+    checkers = [
+        AppChecker(render, KnownKinds([*every, *render.crds]) if render.crds else shared, settings, lowered)
+        for render in renders
+    ]
+    _note_conflicts(checkers)
+    with_sops = {render.app.source.repo for render in renders if uses_sops(render)}
+    return [
+        each.check(uses_sops=each.app.source.repo in with_sops)
+        for each in checkers
+        if each.app.name in chosen
+    ]
+
+
+def _first_render(app: AppSpec, settings: Settings, read: FileReader, kinds: KnownKinds) -> OfflineRender:
+    try:
+        tree, sha = read(app)
+    except Failure as failure:
+        return OfflineRender(app, problems=failure.problems)
+    return render_offline(app, settings, tree, sha, kinds)
+
+
+def _with_sibling_apis(
+    render: OfflineRender, every: Sequence[OfflineRender], settings: Settings, given: Sequence[Json]
+) -> OfflineRender:
+    """Renders a chart again if other apps bring CRDs, since it may ask whether those exist."""
+    others = [crd for other in every if other is not render for crd in other.crds] if render.saw_apis else []
+    if not (others and render.tree):
+        return render
+    return render_offline(render.app, settings, render.tree, render.sha, KnownKinds([*given, *others]))
+
+
+def _note_conflicts(checkers: Sequence[AppChecker]) -> None:
+    declaring: dict[Ref, dict[AppChecker, Manifest]] = defaultdict(dict)
+    for checker in checkers:
+        for ref, manifest in checker.exclusive_objects():
+            declaring[ref].setdefault(checker, manifest)
+    for ref, found in declaring.items():
+        for checker, manifest in found.items():
+            if other := next((each for each in found if each is not checker), None):
+                message = f"the app {other.app.name} also declares it, at {found[other].origin}"
+                fix = "remove it from one of the two"
+                checker.errors.append(Problem.at(manifest.origin, message, fix=fix, ref=ref))

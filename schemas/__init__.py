@@ -1,0 +1,1 @@
+"""Generates the Kubernetes schemas that `gitsync check` uses."""
