@@ -25,6 +25,27 @@ This page lists every command and flag. You get the same help in a terminal with
 
 Most flags have an environment variable. If you set both, the flag wins.
 """
+PIPELINE = """\
+## In a pipeline
+
+This job deploys a commit to staging. It promotes the commit only if staging runs it and is healthy.
+
+```sh
+set -e
+commit="$(git rev-parse HEAD)"
+git push origin "$commit:refs/heads/staging"
+gitsync refresh shop-staging
+gitsync wait shop-staging --revision "$commit" --exact --fail-fast --timeout 10m
+git push origin "$commit:refs/heads/production"
+```
+
+- [`refresh`](cli.md#refresh) makes the daemon poll now, and returns once it has seen the push.
+- `--exact` fails if the commit is reverted or replaced meanwhile. Without it, [`wait`](cli.md#wait) accepts the revert,
+  and the last line would promote the bad commit.
+- `--fail-fast` ends the job as soon as the commit fails, and does not wait for the timeout.
+
+With `-o json`, [errors are JSON too](cli.md#json).
+"""
 FLAG_COLUMNS = ("Flag", "Meaning", "Default", "Environment variable")
 DURATION_FLAGS = {"--interval", "--timeout", "--gc-grace", "--lease-duration"}
 # These flags have no fixed default in the parser. A key may name one command, as in "demo --listen".
@@ -203,6 +224,7 @@ def commands_page(schema: Json) -> Iterator[str]:
     yield COMMANDS_INTRODUCTION
     links = {name: heading_link(f"`gitsync {name}`", f"gitsync {name}") for name in commands}
     yield table(("Command", "Purpose"), ((links[name], escaped(COMMANDS[name].summary)) for name in commands))
+    yield PIPELINE
     for name, command in commands.items():
         own_flags = [row for panel, rows in groups[name].items() if panel not in shared for row in rows]
         yield from command_section(

@@ -33,6 +33,7 @@ COMMANDS = {
     "trace": _Listing("trace", _INSPECT, "Show the app, file and commit that an object came from."),
     "health": _Listing("health", _INSPECT, "Judge the health of saved objects. Needs no cluster."),
     "wait": _Listing("wait", _INSPECT, "Wait until apps are synced and healthy."),
+    "refresh": _Listing("refresh", _CONTROL, "Make the running daemon poll Git now."),
     "suspend": _Listing("controls", _CONTROL, "Stop changing an app's objects."),
     "resume": _Listing("controls", _CONTROL, "End a suspension or a rollback."),
     "approve": _Listing("controls", _CONTROL, "Approve a deletion or a commit that is held."),

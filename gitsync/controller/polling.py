@@ -36,9 +36,21 @@ class Poller:
             f"repository {digest(without_credentials(address.url), length=10)}"  # its name among replicas
         )
         self.repository = Repository.at(address, cache_dir)
-        self.task = queue.task(pool, lambda: poll(self))
+        self.task = queue.task(pool, lambda: self._run(poll))
         self.interval: float | None = None
         self.is_polling = False
+        self._begun = self._ended = 0
+
+    def poll_now(self) -> Callable[[], bool]:
+        """Asks for a poll. The result tells whether one has ended that began after this call."""
+        begun = self._begun
+        self.task.request()
+        return lambda: self._ended > begun or self.task.is_closed
+
+    def _run(self, poll: Callable[[Poller], None]) -> None:
+        self._begun += 1
+        poll(self)
+        self._ended = self._begun
 
 
 class Pollers:

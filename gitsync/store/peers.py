@@ -10,7 +10,16 @@ from typing import NamedTuple
 from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.model.kinds import LEASE
 from gitsync.model.objects import Json, dig
-from gitsync.store.lease import HOLDER_LABEL, Lease, clock, duration_of, identity_of, lease_ref, stamped_at
+from gitsync.store.lease import (
+    DAEMON,
+    HOLDER_LABEL,
+    Lease,
+    clock,
+    duration_of,
+    identity_of,
+    lease_ref,
+    stamped_at,
+)
 from gitsync.store.store import Store
 
 
@@ -55,6 +64,15 @@ class Liveness:
         else:
             lease = self._listed.get(identity)
         return lease is not None and self._now <= stamped_at(lease) + 1 + duration_of(lease)
+
+    def has_no_daemon(self) -> bool:
+        """Whether it is certain that no daemon runs."""
+        daemons = (
+            name
+            for name, it in (self._listed or {}).items()
+            if dig(it, "metadata", "labels", HOLDER_LABEL) == DAEMON
+        )
+        return self._listed is not None and not any(map(self.is_live, daemons))
 
     @cached_property
     def _listed(self) -> dict[str, Json] | None:
