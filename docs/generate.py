@@ -40,8 +40,8 @@ git push origin "$commit:refs/heads/production"
 ```
 
 - [`refresh`](cli.md#refresh) makes the daemon poll now, and returns once it has seen the push.
-- `--exact` fails if the commit is reverted or replaced meanwhile. Without it, [`wait`](cli.md#wait) accepts the revert,
-  and the last line would promote the bad commit.
+- `--exact` fails if the commit is reverted or replaced meanwhile. Without it, [`wait`](cli.md#wait) accepts
+  the revert, and the last line would promote the bad commit.
 - `--fail-fast` ends the job as soon as the commit fails, and does not wait for the timeout.
 
 With `-o json`, [errors are JSON too](cli.md#json).

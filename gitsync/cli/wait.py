@@ -23,6 +23,9 @@ def wait(
     fail_fast: Annotated[
         bool, option("--fail-fast", "Give up as soon as an app is Failed, Held, RolledBack or Degraded.")
     ] = False,
+    allow_paused: Annotated[
+        bool, option("--allow-paused", "Succeed even if an object is paused, and so may differ from Git.")
+    ] = False,
     timeout: Timeout = "5m",
     output: Output = "text",
 ) -> None:
@@ -38,7 +41,7 @@ def wait(
     check_sha("--revision", revision)
     if exact and not revision:
         raise BadUsage(Problem("--exact needs a commit", 'add --revision "$(git rev-parse HEAD)"'))
-    goal = Goal((revision or "").lower(), exact, fail_fast)
+    goal = Goal((revision or "").lower(), exact, fail_fast, allow_paused)
     standings = _await(cluster.store(), selection, goal, seconds("--timeout", timeout))
     summaries = [each.summary.model_dump(mode="json") for each in standings.values() if each.summary]
     if output == "json" and not selection.is_one_app:

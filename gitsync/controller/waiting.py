@@ -31,6 +31,7 @@ class Goal:
     revision: str = ""  # a SHA or its start, in lower case
     exact: bool = False
     fail_fast: bool = False
+    allow_paused: bool = False
 
 
 class Standing(NamedTuple):
@@ -76,8 +77,8 @@ class _RecordedApp:
             return f"it is at {self._applied}, which {relation} {revision[:10]}{errors}"
         if app.health != "Healthy":
             return f"it is {app.health}" + (f": {app.message}" if app.message else "")
-        if paused := self._paused():
-            return f"{paused} paused, and so may differ from Git"
+        if not self.goal.allow_paused and (paused := self._paused()):
+            return f"{paused} paused, and so may differ from Git; end the pause, or pass --allow-paused"
         if app.git_errors and not revision:
             return f"Git cannot be polled, so {self._applied} may not be the newest commit{errors}"
         if seen := self._unreported_commit():

@@ -103,6 +103,7 @@ def test_a_hotfix_or_a_lost_branch_is_not_success(world, wait):
 
     world.patch("ConfigMap", "settings", m.annotated({"metadata": {}}, "paused", "true"))
     assert fails_with(f"ConfigMap/{world.namespace}/settings is paused", "--revision", sha)
+    assert wait("--revision", sha, "--allow-paused").code == 0
     world.patch("ConfigMap", "settings", m.annotated({"metadata": {}}, "paused", None))
     assert wait().code == 0
 
