@@ -17,7 +17,7 @@ from gitsync.runtime.queue import FairPool, WorkQueue
 from gitsync.store.fence import WriteFence
 from gitsync.store.refreshes import PollAnswer, RefreshWatch, write_answers
 
-_SECONDS_BETWEEN_LOOKS = 0.1
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.1, 2.0  # between two looks at the open requests
 _SECONDS_AFTER_A_FAILED_WRITE = 1.0
 _SECONDS_FOR_NEW_APPS = 5.0
 _SECONDS_TO_ANSWER = 300.0  # some requests name an app that no replica will take
@@ -83,7 +83,8 @@ class Refresher:
             except Failure:
                 return _SECONDS_AFTER_A_FAILED_WRITE
             self._answered |= {app: number for app, (number, _) in answers.items()}
-        return _SECONDS_BETWEEN_LOOKS if waiting else None
+        ages = [now - request.seen_at for request in waiting.values()]
+        return min(_SHORTEST_PAUSE + min(ages) / 10, _LONGEST_PAUSE) if ages else None
 
     def _poll(self, apps: Iterable[str]) -> list[Callable[[], bool]]:
         """Also polls the globs and the list, since the push may have added an app or changed its ref."""
