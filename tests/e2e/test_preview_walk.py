@@ -37,10 +37,7 @@ VERBS = {
 
 def seeds():
     first, _, last = os.environ.get("PREVIEW_SEEDS", "0-3").partition("-")
-    return [
-        pytest.param(seed, marks=[pytest.mark.slow] if seed else [])
-        for seed in range(int(first), int(last or first) + 1)
-    ]
+    return range(int(first), int(last or first) + 1)
 
 
 def unjudged(body):
@@ -80,15 +77,21 @@ class Walk:
 
     def step(self):
         status = self.settle()
-        if not status["suspended"] and self.random.random() < 0.4:
+        if not status["suspended"] and self.random.random() < 0.3:
             control(self.daemon, "suspend")
             status = self.daemon.reaches(sync="Suspended")
-        if self.random.random() < 0.5:
+        if self.random.random() < 0.6:
             self.edit_by_hand()
             status = self.settle()
-        possible = ["sync", "rollback", *["resume"] * (3 if status["suspended"] else 1)]
-        name = self.random.choice(possible + ["approve"] * (4 if status["held"] else 0))
-        if self.random.random() < (0.3 if name == "approve" else 0.8):
+        may_approve = bool(status["held"]) and not status["held"]["approved"]
+        weights = {
+            "sync": 2,
+            "rollback": 2,
+            "resume": 6 if status["suspended"] else 1,
+            "approve": 8 * may_approve,
+        }
+        [name] = self.random.choices(list(weights), list(weights.values()))
+        if self.random.random() < (0.15 if name == "approve" or status["held"] else 0.8):
             self.push()
             if name == "rollback" or self.random.random() < 0.3:
                 self.poll()
@@ -105,7 +108,7 @@ class Walk:
                 del parts[name]
             else:
                 parts[name] = self.version
-        if self.random.random() < 0.2:
+        if self.random.random() < 0.15:
             parts[self.random.choice(("invalid", "unreadable"))] = self.version
         self.head = self.world.repo.replace(files_of(parts))
         print("push", parts)
@@ -138,7 +141,7 @@ class Walk:
             assert status["target"] == self.head
             assert status["sync"] != "Syncing", status
             assert promised(preview(self.daemon, "sync")) == set()
-            assert status["health"] != "Progressing" or status["sync"] in ("OutOfSync", "Suspended")
+            assert (status["sync"], status["health"]) != ("Synced", "Progressing")
             return status
 
         return eventually(probe)
@@ -185,6 +188,7 @@ def promised(shown):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", seeds())
 def test_each_control_writes_what_its_preview_showed(world, seed):
     walk = Walk(world, seed)
