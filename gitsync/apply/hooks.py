@@ -30,10 +30,17 @@ from gitsync.runtime.cancellation import Waiting
 from gitsync.store.record import Record
 
 Judge = Callable[[Json], Verdict]
+WhyStuck = Callable[[Desired], Verdict | None]
 PHASES: tuple[Phase, ...] = ("pre", "sync", "post", "fail")
 
 _RUNS_TO_COMPLETION = (kinds.JOB, kinds.POD)
 _TTL = ("spec", "ttlSecondsAfterFinished")
+
+
+class WaitingForHook(Waiting):
+    def __init__(self, hook: Desired, phase: Phase, is_over: Callable[[], bool]) -> None:
+        super().__init__(f"waiting for the {phase} hook {hook.ref}", is_over)
+        self.hook = hook
 
 
 @dataclass(eq=False)
@@ -48,6 +55,7 @@ class Hooks:
     judge: Judge
     timeout: float
     on_change: OnChange
+    why_stuck: WhyStuck
 
     def __post_init__(self) -> None:
         self.hooks = sorted(self.hooks, key=_order)
@@ -102,6 +110,10 @@ class Hooks:
             self._clean_up(hooks, "succeeded")
             self._save(done=(*self.run.done, _step_name(phase, wave)))
 
+    def failure_of(self, hook: Desired) -> str:
+        """Why the run failed, for a place that already names the hook."""
+        return (self.run.failed or "").replace(f" {hook.ref}", "", 1)
+
     def _has_begun(self) -> bool:
         recorded = self.record.inventory.run
         return recorded is not None and recorded.id == self.run.id
@@ -150,9 +162,8 @@ class Hooks:
     def _raise_if_failed(self) -> None:
         if failure := self.run.failed:
             fix = f"commit a fix, or run the release again with `gitsync resume {self.record.app}`"
-            hook = next((hook for hook in self.hooks if f" {hook.ref} failed" in failure), None)
-            if hook:
-                raise Failure(hook.problem(failure.replace(f" {hook.ref}", "", 1), fix=fix))
+            if hook := failed_hook(self.run, self.hooks):
+                raise Failure(hook.problem(self.failure_of(hook), fix=fix))
             raise Failure(Problem(failure, fix))
 
     def _start(self, hook: Desired, phase: Phase) -> Json:
@@ -212,7 +223,7 @@ class Hooks:
             return now is None or self._verdict(hook, now).health != "Progressing"
 
         if (verdict := self._verdict(hook, live)).health == "Progressing":
-            raise Waiting(f"waiting for the {phase} hook {hook.ref}", is_over)
+            raise WaitingForHook(hook, phase, is_over)
         return verdict
 
     def _verdict(self, hook: Desired, live: Json) -> Verdict:
@@ -226,8 +237,8 @@ class Hooks:
             return verdict
         started = datetime.fromisoformat(live["metadata"]["creationTimestamp"]).timestamp()
         if time.time() - started > self.timeout + 1:  # the server rounds that time down
-            reason = f"it did not end within {format_duration(self.timeout)}: {verdict.reason}"
-            return Verdict("Degraded", reason)
+            cause = (self.why_stuck(hook) or verdict).reason
+            return Verdict("Degraded", f"it did not end within {format_duration(self.timeout)}: {cause}")
         return Verdict("Progressing")
 
     def _clean_up(self, hooks: Sequence[Desired], ending: str) -> None:
@@ -249,6 +260,10 @@ class Hooks:
                 raise
             except Failure:  # a leftover does no harm, and the next run deletes it
                 continue
+
+
+def failed_hook(run: HookRun, hooks: Sequence[Desired]) -> Desired | None:
+    return next((hook for hook in hooks if f" {hook.ref} failed" in (run.failed or "")), None)
 
 
 def hook_entry(hook: Desired, uid: str, provenance: Provenance) -> Entry:

@@ -176,17 +176,22 @@ class Cluster:
         namespace: str = "",
         *,
         labels: str = "",
+        fields: str = "",
         metadata_only: bool = False,
         version: str | None = None,
     ) -> Iterator[Json]:
         if self.scope and not namespace and self.resource(kind).namespaced:
             for each in self.scope:
-                yield from self.pages(kind, each, labels=labels, metadata_only=metadata_only, version=version)
+                yield from self.pages(
+                    kind, each, labels=labels, fields=fields, metadata_only=metadata_only, version=version
+                )
             return
         path = self.path(kind, namespace, version=version)
         query = {"limit": str(_METADATA_PAGE if metadata_only else _FULL_PAGE)}
         if labels:
             query["labelSelector"] = labels
+        if fields:
+            query["fieldSelector"] = fields
         while True:
             page = self.request("GET", path, query=query, accept=METADATA_LIST if metadata_only else JSON)
             token = dig(page, "metadata", "continue")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple, Protocol
 
@@ -17,6 +17,7 @@ from gitsync.model.live import Live
 from gitsync.model.objects import GroupKind, Json, Ref, dig
 
 _Workloads = dict[tuple[str, str], tuple[str, Ref]]  # by kind and name: the app and the workload
+_Copies = dict[str, dict[str, frozenset[str]]]  # by the copy's name, then by app: the Pods known to name it
 
 
 class Trimmer(NamedTuple):
@@ -26,6 +27,7 @@ class Trimmer(NamedTuple):
     trim: Callable[..., Json]
     trim_pod: Callable[[Json], Json]
     workloads_of: Callable[[Json], Iterable[tuple[str, str]]]  # the kind and name of a Pod's owners
+    copies_named_by: Callable[[Json, Collection[str]], set[str]]
 
 
 class WatchKey(NamedTuple):
@@ -50,6 +52,9 @@ class Subscriber(Protocol):
 
     def relisted(self, key: WatchKey) -> None:
         """Reports that a watch has listed everything again, or has failed."""
+
+    def copy_users_changed(self) -> None:
+        """Reports that a Pod which names one of the app's old hashed copies has come or gone."""
 
 
 class Informer:
@@ -106,8 +111,9 @@ class Informer:
 class PodInformer:
     """Caches the Pods of the managed workloads in one namespace. All other Pods are dropped on arrival."""
 
-    def __init__(self, cache: InformerCache, namespace: str, workloads: _Workloads) -> None:
+    def __init__(self, cache: InformerCache, namespace: str, workloads: _Workloads, copies: _Copies) -> None:
         self.workloads = workloads
+        self.copies = copies
         self.pods: dict[Ref, dict[str, Json]] = {}  # by workload, then by name
         self.error: str | None = None
         self._cache = cache
@@ -116,14 +122,18 @@ class PodInformer:
 
     def listed(self, bodies: Iterator[Json]) -> None:
         pods: dict[Ref, dict[str, Json]] = defaultdict(dict)
-        owners_by_pod = {}
+        owners_by_pod, users = {}, defaultdict(set)
         for pod in bodies:
+            for copy in self._copies_named_by(pod):
+                users[copy].add(pod["metadata"]["name"])
             if owners := self._owners(pod):
                 name, trimmed = pod["metadata"]["name"], self._cache.trimmer.trim_pod(pod)
                 owners_by_pod[name] = owners
                 for owner in owners:
                     pods[owner][name] = trimmed
         self.pods, self._owners_by_pod, self.error = dict(pods), owners_by_pod, None
+        for copy, by_app in self.copies.items():
+            self._cache.notify_copy_users([app for app, known in by_app.items() if known != users[copy]])
         self._notify([ref for _, ref in self.workloads.values()])
 
     def changed(self, body: Json, *, deleted: bool) -> None:
@@ -137,11 +147,19 @@ class PodInformer:
             for owner in now:
                 self.pods[owner] = {**self.pods.get(owner, {}), name: trimmed}
         self._notify({*before, *now})
+        for copy in self._copies_named_by(body):
+            by_app = self.copies.get(copy, {})
+            self._cache.notify_copy_users(
+                [app for app, known in by_app.items() if deleted or name not in known]
+            )
 
     def failed(self, cause: str) -> None:
         if cause != self.error:
             self.error, self.pods, self._owners_by_pod = cause, {}, {}
             self._notify([ref for _, ref in self.workloads.values()])
+
+    def _copies_named_by(self, pod: Json) -> set[str]:
+        return self._cache.trimmer.copies_named_by(pod, self.copies) if self.copies else set()
 
     def _owners(self, pod: Json) -> list[Ref]:
         workloads = self.workloads
@@ -157,7 +175,7 @@ class PodInformer:
 
 
 class InformerCache:
-    """Runs one watch for each kind in use, and one for the Pods of each namespace that has workloads."""
+    """Runs one watch for each kind in use, and one for the Pods of each namespace that needs it."""
 
     def __init__(self, cluster: Cluster, settings: Settings, trimmer: Trimmer) -> None:
         self.cluster = cluster
@@ -171,6 +189,7 @@ class InformerCache:
         self._subscribers: dict[str, Subscriber] = {}
         self._workloads: dict[str, frozenset[Ref]] = {}  # by app
         self._shared: dict[str, frozenset[Ref]] = {}  # by app
+        self._copies: dict[str, Mapping[Ref, frozenset[str]]] = {}  # by app
         self._wanted: dict[str, frozenset[WatchKey]] = {}
         self._lock = threading.Lock()
         self._stopped = False
@@ -201,12 +220,21 @@ class InformerCache:
         with self._lock:  # the map is replaced rather than changed, since the watches read it
             self._shared = {name: each for name, each in (self._shared | {app: refs}).items() if each}
 
+    def follow_copies(self, app: str, users: Mapping[Ref, frozenset[str]]) -> None:
+        """Tells the app when the Pods that name these old copies are no longer the ones given."""
+        with self._lock:
+            if not self._stopped and app in self._subscribers and self._copies.get(app, {}) != users:
+                self._copies[app] = users
+                self._update_pod_watches()
+
     def apps_sharing(self, ref: Ref) -> set[str]:
         return {app for app, refs in self._shared.items() if ref in refs}
 
     def unsubscribe(self, app: str) -> None:
         self.share(app, frozenset())
         with self._lock:
+            if self._copies.pop(app, None) and not self._stopped:
+                self._update_pod_watches()
             self._wanted.pop(app, None)
             self._subscribers.pop(app, None)
             self._update_watches(app, frozenset())
@@ -231,12 +259,19 @@ class InformerCache:
         for app, refs in self._workloads.items():
             for ref in refs:
                 wanted[ref.namespace][ref.kind, ref.name] = app, ref
-        for namespace in self._pod_informers.keys() - wanted.keys():
+        copies: dict[str, _Copies] = defaultdict(dict)
+        for app, users in self._copies.items():
+            for ref, pods in users.items():
+                copies[ref.namespace].setdefault(ref.name, {})[app] = pods
+        namespaces = wanted.keys() | copies.keys()
+        for namespace in self._pod_informers.keys() - namespaces:
             self._pod_informers.pop(namespace).watch.stop()
-        for namespace, workloads in wanted.items():
+        for namespace in namespaces:
+            workloads = wanted[namespace]
             if (informer := self._pod_informers.get(namespace)) is None:
-                self._pod_informers[namespace] = PodInformer(self, namespace, workloads)
+                self._pod_informers[namespace] = PodInformer(self, namespace, workloads, copies[namespace])
                 continue
+            informer.copies = copies[namespace]
             grew, informer.workloads = not workloads.keys() <= informer.workloads.keys(), workloads
             if grew:  # the new workload's Pods were dropped when they arrived
                 informer.watch.list_again()
@@ -274,6 +309,10 @@ class InformerCache:
     def notify_changed(self, app: str, refs: Collection[Ref], *, edited: bool) -> None:
         if subscriber := self._subscribers.get(app):
             subscriber.objects_changed(refs, edited=edited)
+
+    def notify_copy_users(self, apps: Collection[str]) -> None:
+        for subscriber in filter(None, map(self._subscribers.get, apps)):
+            subscriber.copy_users_changed()
 
     def notify_relisted(self, key: WatchKey) -> None:
         for app, keys in list(self._wanted.items()):

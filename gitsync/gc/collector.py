@@ -29,6 +29,9 @@ class OldCopy:
     obstacle: str | None = None  # why it stays although nothing is known to name it
 
 
+UNUSED_IN_SUSPENSION = OldCopy(obstacle="unused; it is not deleted while the app is suspended")
+
+
 class Collector:
     """Runs one collection. The caller must not sync the app meanwhile."""
 
@@ -52,8 +55,7 @@ class Collector:
             for ref, entry in self._record.load().entries.items()
             if entry.collected and entry.left_at
         }
-        known = (ref.group_kind for ref in (*self._record.inventory.entries, *users) if ref.namespace)
-        self._custom_kinds = set(filter(kinds.is_custom, known))
+        self._find_custom_kinds(users)
         observed = Observer(self._cluster, self._record.app).look(old)
         by_namespace: dict[str, list[PruneCandidate]] = defaultdict(list)
         for ref, entry in old.items():
@@ -75,6 +77,24 @@ class Collector:
                 }
         self._record.update(self._gone)
         return self._remaining
+
+    def look(self, found: Mapping[Ref, OldCopy]) -> dict[Ref, OldCopy]:
+        """Brings the users of the old copies up to date, and writes nothing. `found` is the last result."""
+        old, users = self._record.load(trust=True).old_copies(), dict[str, dict[str, list[Ref]]]()
+        self._find_custom_kinds(user for copy in found.values() for user in copy.kept_by)
+        for namespace in {ref.namespace for ref in old}:
+            names = {ref.name for ref in old if ref.namespace == namespace}
+            users[namespace] = users_of_copies(self._cluster, namespace, names, self._custom_kinds)
+        return {
+            ref: OldCopy(kept_by=tuple(kept_by))
+            if (kept_by := users[ref.namespace].get(ref.name))
+            else UNUSED_IN_SUSPENSION
+            for ref in old
+        }
+
+    def _find_custom_kinds(self, users: Iterable[Ref]) -> None:
+        known = (ref.group_kind for ref in (*self._record.inventory.entries, *users) if ref.namespace)
+        self._custom_kinds = set(filter(kinds.is_custom, known))
 
     def _may_delete(self, candidate: PruneCandidate) -> bool:
         decision = decide(candidate, self._options)

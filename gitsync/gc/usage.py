@@ -47,10 +47,14 @@ def users_of_copies(
     users: dict[str, list[Ref]] = defaultdict(list)
     for kind in (*sorted(custom_kinds), *_WORKLOADS):
         for body in cluster.items_in_any_version(kind, namespace):
-            content = [value for key, value in body.items() if key != "metadata"]
-            for name in {text for text in _strings(content) if text in names}:
+            for name in copies_named_by(body, names):
                 users[name].append(ref_of(kind, body))
     return users
+
+
+def copies_named_by(body: Json, names: Collection[str]) -> set[str]:
+    content = [value for key, value in body.items() if key != "metadata"]
+    return {text for text in _strings(content) if text in names}
 
 
 class Users:

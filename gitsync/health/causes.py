@@ -23,6 +23,9 @@ _PULL_PREAMBLE = re.compile(
     r'(failed to pull and unpack image "[^"]*": )?'
     r'(failed to resolve reference "(?P<name>[^"]*)": ((?P=name): )?)?'
 )
+_CREATION_PREAMBLE = re.compile(
+    r'(\(combined from similar events\): )?(Error creating: )?(pods "[^"]*" is forbidden: )?'
+)
 
 
 class Severity(IntEnum):
@@ -179,6 +182,15 @@ def last_failure(pods: Iterable[Json]) -> str:
         return ""
     newest = max(failed, key=age_order)
     return f"Pod {text(newest, 'metadata', 'name')}: {failure_of(newest)}"
+
+
+def creation_failure(events: Iterable[Json], pods: Iterable[Json]) -> str:
+    """Why a Job cannot create a Pod, from its FailedCreate Events. Empty if it has created one since."""
+    newest = max(events, key=lambda event: text(event, "lastTimestamp"), default=None)
+    if newest is None or any(age_order(pod)[0] > text(newest, "lastTimestamp") for pod in pods):
+        return ""
+    # Each attempt has another name for the Pod, which would change the status every time.
+    return f"it cannot create a Pod: {_CREATION_PREAMBLE.sub('', text(newest, 'message'), count=1)}"
 
 
 def age_order(pod: Json) -> tuple[str, str]:

@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Collection, Sequence
 
 from gitsync.health import workloads
-from gitsync.health.causes import HealthContext
+from gitsync.health.causes import HealthContext, Severity, creation_failure, last_failure
 from gitsync.health.checks import Checks
 from gitsync.health.fields import condition, explain, is_behind, is_deleting, kind_of, number, text
 from gitsync.health.timing import Clock
@@ -51,6 +51,27 @@ def assess_pod(
 ) -> Verdict:
     context = HealthContext((), namespace, missing, grace, Clock(time.time()))
     return _one_line(workloads.workload_pod(pod, context))
+
+
+def assess_hook(
+    body: Json,
+    pods: Sequence[Json],
+    *,
+    events: Sequence[Json] = (),
+    checks: Checks | None = None,
+    missing: Collection[Ref] = (),
+    grace: GracePeriods = DEFAULT_GRACE,
+) -> Verdict | None:
+    """Returns the trouble of a hook that has not ended, if any. `events` are its FailedCreate Events."""
+    context = HealthContext(pods, text(body, "metadata", "namespace"), missing, grace, Clock(time.time()))
+    if (cause := context.worst_cause(pods)) and cause.severity > Severity.STARTING:
+        return _one_line(cause.verdict)
+    if problem := creation_failure(events, pods) or last_failure(pods):
+        return _one_line(Verdict("Progressing", problem))
+    if kinds.is_custom(kind_of(body)):
+        verdict = assess(body, checks=checks, grace=grace)
+        return verdict if verdict.qualifier == "may recover" else None
+    return None
 
 
 def rule_for(kind: GroupKind) -> HealthRule | None:

@@ -37,6 +37,8 @@ class Note(NamedTuple):
     recheck: bool = False  # check it again later, since what it waits for triggers no sync
     deleting_since: str = ""
     fix: str = ""  # with one, the status lists the message as a warning too
+    has_other_data: bool = False  # someone has edited the data of a ConfigMap or Secret
+    advice: str = ""  # follows the message, for as long as the object's Pods give cause for it
 
 
 SYNCED = Note("Synced")

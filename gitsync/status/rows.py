@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from gitsync.apply.hashing.names import stem_of
+from gitsync.apply.hashing.names import kustomize_stem, stem_of, suffixed_by_kustomize
 from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
 from gitsync.gc.collector import OldCopy
 from gitsync.health.fields import text
@@ -54,22 +54,31 @@ def with_age(note: Note) -> Note:
 def object_status(
     ref: Ref, item: Desired | None, note: Note, verdict: Verdict | None, **more: Any
 ) -> ObjectStatus:
+    hashed_name, not_hashed = _hashing_of(item) if item else (None, None)
     return ObjectStatus.of(
         ref,
         file=printable(item.origin.file) if item else None,
         line=item.origin.line if item else None,
         sync=note.sync,
         health=verdict.health if verdict else None,
-        message="; ".join(filter(None, (note.message, verdict and verdict.reason))) or None,
+        message="; ".join(filter(None, (note.message, note.advice, verdict and verdict.reason))) or None,
         health_assumed=bool(verdict and verdict.qualifier == "assumed"),
         grace_until=grace_until(verdict),
         uses=[printable(str(config)) for config in sorted(item.needs)] or None if item else None,
-        hashed_name=item.hashed_name if item else None,
-        not_hashed=item.not_hashed if item else None,
+        hashed_name=hashed_name,
+        not_hashed=not_hashed,
         random_fields=[printable(format_path(path)) for path in item.random_fields] or None if item else None,
         deleting_since=note.deleting_since or None,
         **more,
     )
+
+
+def _hashing_of(item: Desired) -> tuple[str | None, str | None]:
+    """Returns its hashed name, or why it has none. Kustomize's hash counts even where gitsync adds none."""
+    ref = item.ref
+    if item.not_hashed and kustomize_stem(ref.name) and suffixed_by_kustomize(ref, item.body):
+        return ref.name, None
+    return item.hashed_name, item.not_hashed
 
 
 def grace_until(verdict: Verdict | None) -> datetime | None:
@@ -83,10 +92,11 @@ def old_copy_status(ref: Ref, copy: OldCopy) -> OldCopyStatus:
         message = REDACTOR.text(copy.obstacle)
     else:
         message = f"kept by {', '.join(users)}" if users else "unused; it is deleted after the grace period"
+        if (more := len(copy.kept_by) - len(users)) > 0:
+            message += f" and {more} more"
     since = datetime.fromtimestamp(copy.unused_since, UTC) if copy.unused_since else None
-    return OldCopyStatus(
-        object=str(ref), copy_of=stem_of(ref).name, kept_by=users, unused_since=since, message=message
-    )
+    copy_of = stem_of(ref).name or kustomize_stem(ref.name)
+    return OldCopyStatus(object=str(ref), copy_of=copy_of, kept_by=users, unused_since=since, message=message)
 
 
 def pod_fields(

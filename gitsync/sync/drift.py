@@ -64,6 +64,12 @@ def needs_sync(
     )
 
 
+def left_alone(drift: Drift, why: str) -> Note:
+    """Describes drift that is not repaired."""
+    has_other_data = any(field.startswith(("data", "binaryData")) for field in drift.fields)
+    return Note("OutOfSync", f"{drift}, and {why}", has_other_data=has_other_data)
+
+
 class _Streak(NamedTuple):
     repairs: int
     last_at: float

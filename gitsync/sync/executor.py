@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 from gitsync.apply.applier import Applier
 from gitsync.apply.hook_repair import repair_hooks
-from gitsync.apply.hooks import PHASES, Hooks, Judge
+from gitsync.apply.hooks import PHASES, Hooks, Judge, WhyStuck, failed_hook
 from gitsync.apply.rollout import HealthWait, Rollout
 from gitsync.apply.ssa.drift import Drift
 from gitsync.cluster.target import Target
@@ -16,7 +16,7 @@ from gitsync.gc.rules import app_size
 from gitsync.model.objects import Ref
 from gitsync.model.report import Note, OnChange
 from gitsync.store.record import Record
-from gitsync.sync.drift import DriftBackoff
+from gitsync.sync.drift import DriftBackoff, left_alone
 from gitsync.sync.judge import ReleaseJudge
 from gitsync.sync.outcome import Outcome, reporting_to
 from gitsync.sync.plan import Plan
@@ -50,7 +50,16 @@ class Executor:
 
     def sync(self, plan: Plan, planner: Planner, siblings: Siblings, outcome: Outcome) -> None:
         record, release, applier = self._record, plan.release, self._applier(plan)
-        hooks = hooks_of(plan, self._app, record, self._target, siblings, self._judge, self._on_change)
+        hooks = hooks_of(
+            plan,
+            self._app,
+            record,
+            self._target,
+            siblings,
+            self._judge,
+            self._on_change,
+            self._judge.why_stuck,
+        )
         recovery = WebhookRecovery(self._app.name, self._target, plan, planner, applier, self._on_change)
         rollout = Rollout(applier, plan.steps, self._health_wait(plan), hooks)
         with reporting_to(outcome):
@@ -73,6 +82,8 @@ class Executor:
                 record.update(run=None)
                 outcome.is_settled = is_clean and plan.scope.purpose == "sync"
         outcome.hook_failed = bool(hooks and hooks.run.failed)
+        if hooks and (failed := failed_hook(hooks.run, plan.hooks)):
+            outcome.notes[failed.ref] = Note("Failed", hooks.failure_of(failed))
         has_failed = outcome.began and not all(problem.transient for problem in outcome.problems)
         if hooks and (outcome.hook_failed or has_failed) and record.inventory.run:
             with reporting_to(outcome):
@@ -96,7 +107,7 @@ class Executor:
 
     def _why_leave_drift(self, ref: Ref, drift: Drift) -> Note | None:
         if not self._app.self_heal:
-            return Note("OutOfSync", f"{drift}, and self-heal is off")
+            return left_alone(drift, "self-heal is off")
         return self._backoff.why_wait(ref, drift, time.monotonic())
 
     def _health_wait(self, plan: Plan) -> HealthWait | None:
@@ -162,6 +173,7 @@ def hooks_of(
     siblings: Siblings,
     judge: Judge,
     on_change: OnChange,
+    why_stuck: WhyStuck = lambda hook: None,
 ) -> Hooks | None:
     if plan.hook_run is None:
         return None
@@ -174,4 +186,5 @@ def hooks_of(
         judge=judge,
         timeout=app.health_timeout,
         on_change=on_change,
+        why_stuck=why_stuck,
     )

@@ -53,7 +53,8 @@ class HealthTracker:
         self._grace = app.grace_periods
         self._cache = cache
         self._desired: DesiredSet = {}
-        self.is_tracking = False
+        self._has_release = False
+        self._stuck_hooks: Mapping[Ref, Verdict] = {}
         self._written: Mapping[Ref, Live] = {}
         self._absent_because: dict[Ref, Note] = {}  # those that explain why an object is not seen
         self.missing_config: frozenset[Ref] = frozenset()
@@ -66,6 +67,15 @@ class HealthTracker:
         self._last_expired = -math.inf
         self._next_look_for_config = 0.0  # a rollout sends many events a second
         self._lock = threading.Lock()
+
+    @property
+    def is_tracking(self) -> bool:
+        """Whether it knows enough to give the app a health."""
+        return self._has_release or bool(self._stuck_hooks)
+
+    def set_stuck_hooks(self, verdicts: Mapping[Ref, Verdict]) -> None:
+        """A hook counts for the app's health only while it is stuck."""
+        self._stuck_hooks = verdicts
 
     def track(
         self,
@@ -87,7 +97,7 @@ class HealthTracker:
 
     def _take_release(self, desired: DesiredSet) -> None:
         before, self._desired = self._desired, desired
-        self.is_tracking = True
+        self._has_release = True
         fresh = [ref for ref, item in desired.items() if before.get(ref) is not item]
         # An object that a commit changes gets the whole of healthTimeout again.
         changed = [ref for ref in fresh if ref in before and before[ref].digest != desired[ref].digest]
@@ -106,12 +116,14 @@ class HealthTracker:
     def verdicts(self) -> dict[Ref, Verdict | None]:
         with self._lock:
             self._refresh()
-            return {ref: self._overdue(reading).verdict for ref, reading in self._readings.items()}
+            verdicts = {ref: self._overdue(reading).verdict for ref, reading in self._readings.items()}
+        return {**verdicts, **self._stuck_hooks}
 
     def verdict(self, ref: Ref) -> Verdict | None:
         with self._lock:
             self._refresh()
-            return self._overdue(self._readings.get(ref, _Reading(None))).verdict
+            verdict = self._overdue(self._readings.get(ref, _Reading(None))).verdict
+        return self._stuck_hooks.get(ref, verdict)
 
     def unrated(self) -> list[Ref]:
         with self._lock:
@@ -125,7 +137,7 @@ class HealthTracker:
             return {ref: verdict.reason for ref in self._assumed if (verdict := self._readings[ref].verdict)}
 
     def may_recover(self) -> bool:
-        """Whether every Degraded object is a custom resource that is still given time."""
+        """Whether every Degraded object is a custom resource or a hook that is still given time."""
         return all(
             each.health != "Degraded" or each.qualifier == "may recover" for _, each in self.unhealthy()
         )
@@ -144,17 +156,17 @@ class HealthTracker:
         return min(waits + expiries, default=None)
 
     def is_healthy(self) -> bool:
-        """Whether every object is healthy. False until it has been given the objects."""
+        """Whether the release in force is healthy. The next release's pre hook does not count for that."""
         with self._lock:
             self._refresh()
-            return self.is_tracking and not self._unhealthy
+            return self._has_release and not self._unhealthy
 
     def unhealthy(self) -> list[tuple[Ref, Verdict]]:
         """Lists the objects that are not healthy, worst first."""
         with self._lock:
             self._refresh()
             verdicts = [(ref, self._overdue(self._readings[ref]).verdict) for ref in self._unhealthy]
-        found = [(ref, verdict) for ref, verdict in verdicts if verdict]
+        found = [(ref, verdict) for ref, verdict in (*verdicts, *self._stuck_hooks.items()) if verdict]
         return sorted(found, key=lambda pair: (-severity(pair[1].health), _countdown(pair[1]), pair[0]))
 
     def look_for_missing_config(self) -> None:

@@ -26,6 +26,7 @@ class Messages:
     job_results: dict[Ref, JobResult] = field(default_factory=dict)
     edited: set[Ref] = field(default_factory=set)  # objects that may have drifted
     health_changed: bool = False
+    copy_users_changed: bool = False
     wants_full_sync: bool = False
 
     def applied_to(self, state: AppState) -> AppState:
@@ -89,6 +90,11 @@ class Inbox:
             self._messages.health_changed = True
         self._wake(0 if edited else _SECONDS_TO_BATCH_STATUS_EVENTS)
         self._on_event()
+
+    def copy_users_changed(self) -> None:
+        with self._lock:
+            self._messages.copy_users_changed = True
+        self._wake(_SECONDS_TO_BATCH_STATUS_EVENTS)
 
     def job_ended(self, job: Ref, result: JobResult) -> None:
         with self._lock:

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from functools import partial
 
-from gitsync.cluster.client import Cluster
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.client import Cluster, version_of
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.config import AppSpec
 from gitsync.health.checks import Checks
-from gitsync.health.fields import kind_of, text
-from gitsync.health.pods import workloads_of
+from gitsync.health.fields import is_deleting, kind_of, text
+from gitsync.health.pods import awaited_config, workloads_of
 from gitsync.health.revisions import template_of
-from gitsync.health.rules import assess
+from gitsync.health.rules import assess, assess_hook
+from gitsync.model.desired import Desired
 from gitsync.model.health import Verdict
-from gitsync.model.kinds import POD
-from gitsync.model.objects import Json, dig, has_ended
+from gitsync.model.kinds import EVENT, JOB, POD
+from gitsync.model.objects import Json, Ref, dig, has_ended
 
 
 class ReleaseJudge:
@@ -36,6 +37,36 @@ class ReleaseJudge:
             return verdict if with_pods.health == "Healthy" else Verdict("Progressing", with_pods.reason)
         # An error that the operator may get past fails the release only at healthTimeout.
         return Verdict("Progressing", verdict.reason) if verdict.qualifier == "may recover" else verdict
+
+    def why_stuck(self, hook: Desired) -> Verdict | None:
+        """Returns what keeps a hook from ending. None if it has ended, or is only starting or running."""
+        cluster, ref = self._cluster, hook.ref
+        body = cluster.get(ref, version_of(hook.body))
+        if body is None or has_ended(body) or is_deleting(body):
+            return None
+        pods = [body] if ref.group_kind == POD else self._pods_of(body)
+        awaited = {config for pod in pods for config in awaited_config(pod, ref.namespace)}
+        needs_a_pod = ref.group_kind == JOB and all(map(has_ended, pods))
+        return assess_hook(
+            body,
+            pods,
+            events=self._events_of(body) if needs_a_pod else (),
+            checks=self._checks,
+            missing=set(filter(self._is_missing, awaited)),
+            grace=self._grace,
+        )
+
+    def _is_missing(self, config: Ref) -> bool:
+        with suppress_status(403):
+            return self._cluster.get(config, metadata_only=True) is None
+        return False
+
+    def _events_of(self, body: Json) -> list[Json]:
+        """Only an Event says why a Job cannot create its Pod."""
+        fields = f"involvedObject.uid={text(body, 'metadata', 'uid')},reason=FailedCreate"
+        with suppress_status(403):
+            return list(self._cluster.items(EVENT, text(body, "metadata", "namespace"), fields=fields))
+        return []
 
     def _pods_of(self, body: Json) -> list[Json]:
         if not (template_of(body) and dig(body, "spec", "selector")):

@@ -6,7 +6,6 @@ A pass empties the inbox, does the work that is due, and returns when to run aga
 
 from __future__ import annotations
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -28,8 +27,12 @@ from gitsync.store.controls import change_controls
 from gitsync.store.record import Record
 from gitsync.store.status_part import read_previous_status
 from gitsync.store.store import Store
+from gitsync.sync.comparison import Comparer
 from gitsync.sync.history import ReleaseHistory
+from gitsync.sync.hook_monitor import HookMonitor
 from gitsync.sync.inbox import Inbox
+from gitsync.sync.judge import ReleaseJudge
+from gitsync.sync.old_copies import OldCopies
 from gitsync.sync.outcome import Outcome, reporting_to, showing_release, with_attempt, with_release
 from gitsync.sync.rendering import keep_redacting
 from gitsync.sync.repair import Repairer
@@ -38,8 +41,8 @@ from gitsync.sync.siblings import AppDirectory
 from gitsync.sync.state import AppState, as_errors
 from gitsync.sync.subscription import Subscription
 from gitsync.sync.syncer import Syncer
+from gitsync.sync.unread_edits import with_unread_edits
 
-_SHORTEST_COLLECT_GAP = 0.5
 _SECONDS_BETWEEN_HEALTH_RETRIES = 3.0
 _SECONDS_BETWEEN_RESTORES = 7.0
 
@@ -99,16 +102,26 @@ class Reconciler:
         self._waiting: Waiting | None = None
         self._transient_failures = 0
         self._has_rolled_back = False
-        self._repairer = Repairer(self._syncer, self._record, subscription, self._schedule, self._settings)
+        self._hooks = HookMonitor(ReleaseJudge(app, self._target.cluster))
+        comparer = Comparer(app, self._record, self._target)
+        self._repairer = Repairer(
+            self._syncer, comparer, self._record, subscription, self._schedule, self._settings
+        )
+        collector = partial(
+            Collector, self._record, self._target, self._settings.gc_grace, self._changed, prune=app.prune
+        )
+        self._old_copies = OldCopies(
+            collector, self._record, subscription, self._schedule, self._settings, is_daemon=is_daemon
+        )
         self._steps: dict[Work, Callable[[], None]] = {
             Work.WAIT: self._check_wait,
             Work.INPUTS: self._check_inputs,
             Work.SYNC: self._sync,
             Work.RESTORE: self._restore,
             Work.RETRY_REPAIRS: self._repairer.retry,
-            Work.REPAIR: partial(self._unless_blocked, self._repairer.repair_edited),
-            Work.CHECK: partial(self._unless_blocked, self._repairer.check_some),
-            Work.COLLECT: partial(self._unless_blocked, self._collect),
+            Work.REPAIR: lambda: self._set_with_record(self._repairer.repair_edited(self._state)),
+            Work.CHECK: lambda: self._set_with_record(self._repairer.check_some(self._state)),
+            Work.COLLECT: self._collect,
             Work.HEALTH: self._check_health,
         }
 
@@ -155,6 +168,8 @@ class Reconciler:
         )
         if messages.health_changed:
             schedule.request(Work.HEALTH)
+        if messages.copy_users_changed:
+            self._old_copies.users_changed()
         return has_commit and not messages.edited
 
     def _run_if_due(self, work: Work, step: Callable[[], None]) -> None:
@@ -166,11 +181,6 @@ class Reconciler:
             except Interrupted:
                 self._schedule.request(work)
                 raise
-
-    def _unless_blocked(self, step: Callable[[AppState], AppState]) -> None:
-        """Skips the step in a suspended app. Resuming syncs the app, which finds whatever was skipped."""
-        if self._syncer.may_act(self._state):
-            self._set_with_record(step(self._state))
 
     def _set(self, state: AppState | None = None, **fields: Any) -> AppState:
         self._state = replace(state or self._state, **fields)
@@ -184,13 +194,23 @@ class Reconciler:
     def _set_with_record(self, state: AppState | None = None, **fields: Any) -> None:
         record = self._record
         self._set(
-            state,
+            self._with_causes(state or self._state),
             inventory=record.inventory,
             record_exists=record.exists if record.loaded else None,
             is_uninstalled=self._syncer.is_uninstalled,
             history=self._history.loaded,
             **fields,
         )
+
+    def _with_causes(self, state: AppState) -> AppState:
+        """Adds what Pods show: why a hook is stuck, and which edits they do not read."""
+        attempt, waiting_for = state.attempt, self._hooks.waiting_for
+        if attempt and attempt.waiting_for and waiting_for:
+            state = replace(state, attempt=attempt._replace(waiting_for=waiting_for))
+        if self._subscription is None:
+            return state
+        self._subscription.health.set_stuck_hooks(self._hooks.stuck)
+        return with_unread_edits(state, self._subscription.cache.pods_owned_by, self_heal=self._app.self_heal)
 
     def _load_previous(self) -> None:
         """Reads, once, the history and the status that the app's last holder left."""
@@ -255,6 +275,8 @@ class Reconciler:
             if outcome.applied:  # before it reads Synced, or a stop just then would lose the release
                 with suppress(Failure):
                     self._history.save()
+        with suppress(Interrupted):  # the result of the sync must not be lost
+            self._hooks.synced(outcome, self._record.inventory.run)
         self._set_with_record(with_attempt(self._state, outcome, self._record.inventory))
         self._reporter.state_changed()
         with suppress(Failure):  # the next sync tries again
@@ -287,14 +309,9 @@ class Reconciler:
         if outcome.problems or (self._is_daemon and any(note.recheck for note in outcome.notes.values())):
             schedule.retry(Work.SYNC, outcome.problems)
             self._set(is_settled=False)
-        old_copies = state.inventory.old_copies()
-        if (old_copies or state.old_copies) and (
-            self._is_daemon or state.inventory.revision == state.head.sha
-        ):
-            if has_changed := old_copies != state.old_copies.keys():
-                schedule.reset_attempts(Work.COLLECT)
-            schedule.request(Work.COLLECT, 0 if has_changed else self._settings.gc_grace)
+        self._old_copies.schedule_after_sync(state)
         if self._is_daemon:
+            self._repairer.resume(outcome, state)
             self._repairer.schedule_check(state)
 
     def _restore(self) -> None:
@@ -317,27 +334,18 @@ class Reconciler:
         self._schedule.request(Work.HEALTH)
         self._repairer.schedule_check(self._state)
 
-    def _collect(self, state: AppState) -> AppState:
-        outcome, grace = Outcome(), self._settings.gc_grace
-        with reporting_to(outcome):
-            collector = Collector(self._record, self._target, grace, self._changed, prune=self._app.prune)
-            old = collector.run(
-                state.unused_since, {user for copy in state.old_copies.values() for user in copy.kept_by}
-            )
-            unused_since = {ref: copy.unused_since for ref, copy in old.items() if copy.unused_since}
-            state = replace(state, old_copies=old, unused_since=unused_since)
-        if self._is_daemon and (self._record.inventory.old_copies() or outcome.problems):
-            until_due = min(state.unused_since.values(), default=time.time()) + grace - time.time()
-            # Look often at first, so that the status follows a rollout as the old Pods end.
-            gap = backoff(self._schedule.count_attempt(Work.COLLECT), first=5, longest=math.inf)
-            self._schedule.request(Work.COLLECT, max(_SHORTEST_COLLECT_GAP, min(until_due, gap)))
-        return replace(state, collect_errors=as_errors(outcome.problems))
+    def _collect(self) -> None:
+        copies, state = self._old_copies, self._state
+        self._set_with_record(copies.collect(state) if self._syncer.may_act(state) else copies.look(state))
 
     def _check_health(self) -> None:
         health, started = self._subscription and self._subscription.health, time.monotonic()
         if health:
             with suppress(Failure):  # it only adds a cause to a verdict
                 health.look_for_missing_config()
+        if (seconds := self._hooks.look()) is not None:
+            self._schedule.request(Work.HEALTH, seconds)
+        self._set(self._with_causes(self._state))
         try:
             self._load_previous()
             self._note_health()

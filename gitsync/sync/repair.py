@@ -1,4 +1,7 @@
-"""Repairs drift: the objects that a watch shows to have changed, and a few more at each periodic check."""
+"""Repairs drift: the objects that a watch shows to have changed, and a few more at each periodic check.
+
+In a suspended app it only compares them, so that the status shows what was changed by hand.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,7 @@ from gitsync.model.kinds import FOUNDATIONS, JOB
 from gitsync.model.objects import Ref
 from gitsync.store.record import Record
 from gitsync.sync import drift
+from gitsync.sync.comparison import Comparer
 from gitsync.sync.outcome import Outcome, reporting_to
 from gitsync.sync.plan import Scope
 from gitsync.sync.release import Release
@@ -30,18 +34,21 @@ class Repairer:
     def __init__(
         self,
         syncer: Syncer,
+        comparer: Comparer,
         record: Record,
         subscription: Subscription | None,
         schedule: Schedule,
         settings: Settings,
     ) -> None:
         self._syncer = syncer
+        self._comparer = comparer
         self._record = record
         self._subscription = subscription
         self._schedule = schedule
         self._check_interval = settings.full_check_interval
         self._edited: set[Ref] = set()
         self._unrepaired: set[Ref] = set()
+        self._postponed: set[Ref] = set()  # found to differ during a suspension
 
     def add(self, edited: Collection[Ref]) -> None:
         if edited:
@@ -58,6 +65,18 @@ class Repairer:
     def retry(self) -> None:
         self.add(self._unrepaired)
 
+    def resume(self, outcome: Outcome, state: AppState) -> None:
+        """Repairs what was edited during a suspension, in case the sync did not get that far."""
+        pin = state.controls.rollback
+        # A rollback that is refused suspends the app again, and must not have cost it its hotfix.
+        if outcome.is_blocked or (pin and pin.ended_suspension is not None):
+            return
+        # A release that waits for a hook may bring the same change. Undoing it first would restart Pods.
+        is_under_way = outcome.plan and outcome.waiting and not outcome.problems
+        upcoming = state.objects.unapplied if is_under_way else frozenset()
+        self.add(self._postponed - upcoming)
+        self._postponed &= upcoming
+
     def repair_edited(self, state: AppState) -> AppState:
         if (release := state.release) and (subscription := self._subscription):
             edited, before = self._edited, state.objects.notes
@@ -69,9 +88,8 @@ class Repairer:
             if refs or recovered:  # with none to repair, it still clears their errors
                 self._unrepaired -= recovered
                 state = self._repair(release, Scope("repair", refs), state)
-            if not self._record.exists or drift.needs_sync(
-                release.desired, edited, refs, before, state.objects.notes
-            ):
+            needs_sync = drift.needs_sync(release.desired, edited, refs, before, state.objects.notes)
+            if (needs_sync or not self._record.exists) and self._syncer.may_act(state):
                 state = self._with_full_sync(state)
         self._edited = set()
         return state
@@ -94,10 +112,14 @@ class Repairer:
     def _repair(self, release: Release, scope: Scope, state: AppState) -> AppState:
         assert self._subscription is not None
         outcome, refs = Outcome(), set(scope.objects or ())
-        cached = ((item, self._subscription.cached(item.ref)) for item in scope.select(release))
-        known = {item.ref: live for item, live in cached if live and drift.is_plain_edit(item, live, state)}
-        with reporting_to(outcome):
-            self._syncer.repair(release, scope, state, outcome, known)
+        if self._syncer.may_act(state):
+            cached = ((item, self._subscription.cached(item.ref)) for item in scope.select(release))
+            known = {it.ref: live for it, live in cached if live and drift.is_plain_edit(it, live, state)}
+            with reporting_to(outcome):
+                self._syncer.repair(release, scope, state, outcome, known)
+        else:
+            outcome = self._comparer.compare(release, scope, state)
+            self._postponed |= {ref for ref, note in outcome.notes.items() if note.sync != "Synced"}
         seen = {**state.seen, **outcome.seen}
         self._subscription.repaired(refs, outcome.notes, seen, self._record.inventory)
 

@@ -7,11 +7,13 @@ from collections.abc import Collection, Mapping
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.informers import InformerCache, Trimmer, WatchKey
 from gitsync.config import AppSpec, Settings
+from gitsync.gc.collector import OldCopy
+from gitsync.gc.usage import copies_named_by
 from gitsync.health.pods import workloads_of
 from gitsync.health.rules import assess
 from gitsync.health.trim import needs_body, trim, trim_pod
 from gitsync.model.desired import DesiredSet
-from gitsync.model.kinds import CRD, JOB
+from gitsync.model.kinds import CRD, JOB, POD
 from gitsync.model.live import Live
 from gitsync.model.objects import Ref, dicts, dig, without
 from gitsync.model.pod_templates import pod_specs
@@ -25,7 +27,9 @@ from gitsync.sync.inbox import Inbox
 
 def informer_cache(cluster: Cluster, settings: Settings) -> InformerCache:
     """Creates a cache that keeps as much of each object as health needs."""
-    return InformerCache(cluster, settings, Trimmer(needs_body, trim, trim_pod, workloads_of))
+    return InformerCache(
+        cluster, settings, Trimmer(needs_body, trim, trim_pod, workloads_of, copies_named_by)
+    )
 
 
 class Subscription:
@@ -72,6 +76,12 @@ class Subscription:
         self._job_keys.add(self.cache.key_of(job))
         self.cache.subscribe(self._name, self, self._keys | self._job_keys, self._workloads)
 
+    def follow_copies(self, copies: Collection[Ref], found: Mapping[Ref, OldCopy]) -> None:
+        """Watches for Pods that start or stop naming an old copy. `found` is from the last collection."""
+        users = {ref: found.get(ref, OldCopy()).kept_by for ref in copies}
+        pods = {ref: frozenset(it.name for it in its if it.group_kind == POD) for ref, its in users.items()}
+        self.cache.follow_copies(self._name, pods)
+
     def repaired(
         self,
         refs: Collection[Ref],
@@ -99,6 +109,9 @@ class Subscription:
                 self._inbox.job_ended(ref, result)
         self.health.touch(refs)
         self._inbox.objects_changed(refs if edited else ())
+
+    def copy_users_changed(self) -> None:
+        self._inbox.copy_users_changed()
 
     def relisted(self, key: WatchKey) -> None:
         refs = [ref for ref in self._desired if ref.kind == key.kind.kind and self.cache.key_of(ref) == key]
