@@ -1,6 +1,7 @@
 """Decides who may do what. Every request passes here before routing, so a new route is protected too.
 
-A login cookie is a signed expiry time. Nothing is stored, so it works on every replica and after a restart.
+A login cookie is a signed expiry time and a random ID, so it works on every replica and after a restart.
+Only logouts are stored.
 Forwarded headers can be forged, so they never grant anything.
 """
 
@@ -12,12 +13,14 @@ import hmac
 import logging
 import os
 import re
+import secrets
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from fastapi import HTTPException, Request
@@ -26,6 +29,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from gitsync.config import Settings
+from gitsync.model.digests import digest
 from gitsync.model.redact import REDACTOR
 
 TOKEN = "GITSYNC_API_TOKEN"
@@ -38,18 +42,30 @@ LOGIN_SECONDS = 12 * 3600
 log = logging.getLogger(__name__)
 
 
+class CookieLogin(NamedTuple):
+    id: str  # the cookie cannot be made from it
+    expiry: int
+
+
 @dataclass(frozen=True)
 class Caller:
     request: Request
     token: bytes | None = field(repr=False)  # the daemon's token when this request arrived
+    logouts: Container[str] = ()  # the IDs of the logins that were ended
 
     @property
     def has_bearer(self) -> bool:
         return has_bearer(self.request.headers, self.token or b"")
 
     @property
+    def login(self) -> CookieLogin | None:
+        """The cookie's login, unless it has ended."""
+        login = has_login(self.request.cookies, self.token or b"", time.time())
+        return login if login and login.id not in self.logouts else None
+
+    @property
     def is_logged_in(self) -> bool:
-        return self.has_bearer or has_login(self.request.cookies, self.token or b"", time.time())
+        return self.has_bearer or self.login is not None
 
     @property
     def may_read(self) -> bool:
@@ -84,11 +100,13 @@ class Guard:
     app: ASGIApp
     token: SharedSecret
     settings: Settings
+    logouts: Container[str]
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         app = self.app
         if scope["path"] not in _OPEN:
-            scope[_CALLER] = caller = Caller(Request(scope), await run_in_threadpool(self.token.read))
+            token = await run_in_threadpool(self.token.read)
+            scope[_CALLER] = caller = Caller(Request(scope), token, self.logouts)
             if refusal := self._refusal(caller, scope["path"].startswith("/api/")):
                 app = JSONResponse({"detail": refusal.detail}, refusal.status_code, refusal.headers)
         await app(scope, receive, send)
@@ -217,15 +235,20 @@ def cookie_name(token: bytes) -> str:
 
 
 def new_login(token: bytes, now: float) -> str:
-    expiry = int(now) + LOGIN_SECONDS
-    return f"{expiry}.{_signature(token, f'login until {expiry}')}"
+    """The random part keeps two logins of the same second apart, so that a logout ends only one."""
+    expiry, nonce = int(now) + LOGIN_SECONDS, f"{secrets.token_hex(8)}-"
+    return f"{expiry}.{nonce}{_signature(token, f'login {nonce}until {expiry}')}"
 
 
-def has_login(cookies: Mapping[str, str], token: bytes, now: float) -> bool:
-    parts = re.fullmatch(r"([0-9]{1,12})\.([0-9a-f]{64})", cookies.get(cookie_name(token), ""))
+def has_login(cookies: Mapping[str, str], token: bytes, now: float) -> CookieLogin | None:
+    """Returns the login, if it is signed and has not expired. An older version's has no random part."""
+    cookie = cookies.get(cookie_name(token), "")
+    parts = re.fullmatch(r"([0-9]{1,12})\.((?:[0-9a-f]{16}-)?)([0-9a-f]{64})", cookie)
     if not (token and parts):
-        return False
-    return hmac.compare_digest(parts[2], _signature(token, f"login until {parts[1]}")) and now < int(parts[1])
+        return None
+    expiry, nonce, signature = parts.groups()
+    is_signed = hmac.compare_digest(signature, _signature(token, f"login {nonce}until {expiry}"))
+    return CookieLogin(digest(cookie, length=20), int(expiry)) if is_signed and now < int(expiry) else None
 
 
 def _signature(token: bytes, claim: str) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
@@ -16,12 +16,14 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gitsync.assets import asset_folder
 from gitsync.controller.daemon import Daemon
 from gitsync.model.problems import Failure
-from gitsync.server.access import TOKEN, Guard, SharedSecret
+from gitsync.server.access import TOKEN, Guard, SharedSecret, caller_of
 from gitsync.server.events import Broadcast, EventStream
 from gitsync.server.handling import RequestQueue, http_error
 from gitsync.server.listener import Listener
 from gitsync.server.routes import apps_router, controls_router, session_router
+from gitsync.server.search import search_router
 from gitsync.server.webhook import webhook_router
+from gitsync.store.logouts import Logouts
 
 _POLICY = (
     "default-src 'none'",
@@ -45,20 +47,23 @@ _SECONDS_FOR_WORKERS_TO_STOP = 5
 @contextmanager
 def serving(daemon: Daemon, listener: Listener) -> Iterator[str]:
     """Runs the daemon and its HTTP server during the block, and yields the server's URL."""
+    token, logouts = SharedSecret(TOKEN, "API requests"), Logouts(daemon.service.store)
     try:
-        listener.start(create_api(daemon))
+        # Reading it also masks the token in logs from the start, or logs why it cannot be read.
+        if token.read() is not None:
+            logouts.start(daemon.service.settings.watch_timeout)
+        listener.start(create_api(daemon, token, logouts))
         daemon.start()
         yield listener.url
     finally:
         daemon.stop(_SECONDS_FOR_WORKERS_TO_STOP)
         listener.stop()
+        logouts.stop()
 
 
-def create_api(daemon: Daemon) -> ASGIApp:
+def create_api(daemon: Daemon, token: SharedSecret, logouts: Logouts) -> ASGIApp:
     # FastAPI's documentation pages load scripts from a CDN, and its schema is made on the event loop.
     api = FastAPI(title="gitsync", version=version("gitsync"), openapi_url=None)
-    token = SharedSecret(TOKEN, "API requests")
-    token.read()  # masks the token in logs from the start, or logs why it cannot be read
     service = daemon.service
     scrapes = RequestQueue("scrapes", at_once=1)
     broadcast = Broadcast(service, token)
@@ -92,13 +97,20 @@ def create_api(daemon: Daemon) -> ASGIApp:
     async def broken(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": "gitsync had an internal error; see its log"}, 500)
 
-    api.include_router(session_router(api.version, service.settings.state_namespace))
+    def end_login(request: Request) -> None:
+        """Removing the cookie is not enough: an open stream, or a copy of it, would still be accepted."""
+        if request.scope["path"] == "/logout" and (login := caller_of(request).login):
+            logouts.add(*login)
+
+    sessions = session_router(api.version, service.settings.state_namespace)
+    api.include_router(sessions, dependencies=[Depends(end_login)])
+    api.include_router(search_router(service))
     api.include_router(apps_router(service))
     api.include_router(controls_router(service))
     api.include_router(webhook_router(service.poll, max_body=service.settings.limits.request_bytes))
     api.mount("/", StaticFiles(directory=asset_folder("web"), html=True))
     api.add_middleware(GZipMiddleware, compresslevel=1)  # it leaves streams of events alone
-    api.add_middleware(Guard, token, service.settings)
+    api.add_middleware(Guard, token, service.settings, logouts)
     return _with_headers(api)
 
 

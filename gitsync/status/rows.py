@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import UTC, datetime
+from itertools import starmap
 from typing import Any
+
+from pydantic import Field
 
 from gitsync.apply.hashing.names import kustomize_stem, stem_of, suffixed_by_kustomize
 from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
@@ -19,7 +22,9 @@ from gitsync.model.durations import format_duration
 from gitsync.model.field_paths import format_path
 from gitsync.model.files import Commit
 from gitsync.model.health import GracePeriods, Verdict, severity
+from gitsync.model.kinds import POD, is_custom
 from gitsync.model.objects import Json, Ref
+from gitsync.model.pod_templates import pod_specs
 from gitsync.model.record import Inventory, Source
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import Note
@@ -35,6 +40,18 @@ from gitsync.model.status import (
 
 _MOST_USERS_NAMED = 10
 _MOST_PODS = 50
+
+
+class WorkloadStatus(ObjectStatus):
+    declared_images: list[str] = Field(exclude=True, repr=False)  # for the search, and not redacted
+
+
+class WorstPods(list[PodStatus]):
+    """The Pods that a row lists. The others are not served, and are described only if the search asks."""
+
+    def __init__(self, worst: Iterable[PodStatus], others: Callable[[], Iterable[PodStatus]]) -> None:
+        super().__init__(worst)
+        self.others = others
 
 
 def commit_status(commit: Commit | None) -> CommitStatus | None:
@@ -55,7 +72,8 @@ def object_status(
     ref: Ref, item: Desired | None, note: Note, verdict: Verdict | None, **more: Any
 ) -> ObjectStatus:
     hashed_name, not_hashed = _hashing_of(item) if item else (None, None)
-    return ObjectStatus.of(
+    images = _declared_images(item) if item else []
+    row = (WorkloadStatus if images else ObjectStatus).of(
         ref,
         file=printable(item.origin.file) if item else None,
         line=item.origin.line if item else None,
@@ -69,8 +87,29 @@ def object_status(
         not_hashed=not_hashed,
         random_fields=[printable(format_path(path)) for path in item.random_fields] or None if item else None,
         deleting_since=note.deleting_since or None,
+        declared_images=images,
         **more,
     )
+    return (
+        row.model_copy(update={"pods": more["pods"]}) if "pods" in more else row
+    )  # validation copies a list
+
+
+def images_of(row: ObjectStatus) -> list[str]:
+    """The images that Git gives the object. They are not known of a row that was read from the record."""
+    return list(map(REDACTOR.text, row.declared_images)) if isinstance(row, WorkloadStatus) else []
+
+
+def all_pods(row: ObjectStatus) -> list[PodStatus]:
+    return [*(row.pods or ()), *(row.pods.others() if isinstance(row.pods, WorstPods) else ())]
+
+
+def _declared_images(item: Desired) -> list[str]:
+    kind = item.ref.group_kind
+    if kind == POD:
+        return list(declared_images(item.body.get("spec")).values())
+    specs = pod_specs(item.body) if kind.group in ("apps", "batch") or is_custom(kind) else ()
+    return [image for _, spec in specs for image in declared_images(spec).values() if image]
 
 
 def _hashing_of(item: Desired) -> tuple[str | None, str | None]:
@@ -107,18 +146,20 @@ def pod_fields(
         (assess_pod(pod, namespace, missing, grace), text(pod, "metadata", "name"), pod) for pod in pods
     ]
     judged.sort(key=lambda each: (-severity(each[0].health), each[1]))
+
+    def describe(verdict: Verdict, name: str, pod: Json) -> PodStatus:
+        return PodStatus(
+            name=printable(name),
+            health=verdict.health,
+            message=REDACTOR.text(verdict.reason) or None,
+            images=[printable(image) for image in dict.fromkeys(declared_images(pod["spec"]).values())],
+            uses=[printable(str(kind.ref(namespace, config))) for kind, config in pod.get(MOUNTS, ())],
+        )
+
+    worst = WorstPods(starmap(describe, judged[:_MOST_PODS]), lambda: starmap(describe, judged[_MOST_PODS:]))
     return {
         "running": {printable(image): count for image, count in running_images(pods).items()},
-        "pods": [
-            PodStatus(
-                name=printable(name),
-                health=verdict.health,
-                message=REDACTOR.text(verdict.reason) or None,
-                images=[printable(image) for image in dict.fromkeys(declared_images(pod["spec"]).values())],
-                uses=[printable(str(kind.ref(namespace, config))) for kind, config in pod.get(MOUNTS, ())],
-            )
-            for verdict, name, pod in judged[:_MOST_PODS]
-        ],
+        "pods": worst,
     }
 
 

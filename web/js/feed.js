@@ -22,12 +22,14 @@ export class Feed {
   #heardAt = 0;
   #checks = 0;
   #isChecking = false;
+  #windows = new BroadcastChannel("session");
 
   /** `onNews` gets the name of an app that may have changed, or null where any may have. */
   constructor({ onChange, onNews }) {
     this.#onChange = onChange;
     this.#onNews = onNews;
     setInterval(() => this.#tick(), TICK_MS);
+    this.#windows.addEventListener("message", () => this.check());
     // A browser allows six connections to a host, so a hidden tab gives its own up.
     document.addEventListener("visibilitychange", () => {
       if (document.hidden) this.#close();
@@ -71,6 +73,12 @@ export class Feed {
     this.#onChange();
   }
 
+  /** After a login or a logout. The browser's other windows share the cookie, so they check too. */
+  sessionChanged() {
+    this.#windows.postMessage(null);
+    return this.check();
+  }
+
   #tick() {
     if (document.hidden || this.needsLogin || this.isStreaming) return;
     if (Date.now() - Math.max(this.#openedAt, this.#heardAt) > REOPEN_MS) this.#close();
@@ -89,7 +97,11 @@ export class Feed {
     on("apps", (data) => this.#take(JSON.parse(data), null));
     on("app", (data) => this.#takeApp(JSON.parse(data)));
     on("ping", () => this.failure && this.#take(this.list, null));
-    this.#stream.addEventListener("error", () => this.#close());
+    this.#stream.addEventListener("error", () => {
+      const wasStreaming = this.isStreaming;
+      this.#close();
+      if (wasStreaming) this.check(); // the daemon ends a stream when its login ends
+    });
   }
 
   #close() {

@@ -3,6 +3,7 @@
 import { linkTo, TABS } from "./route.js";
 
 export const SHORTCUTS = [
+  [["s"], "Search objects and Pods in all apps"],
   [["/"], "Search the list"],
   [["j", "k"], "Next and previous row"],
   [["Enter"], "Open the row"],
@@ -12,10 +13,11 @@ export const SHORTCUTS = [
   [["?"], "This list"],
 ];
 
-export function listenForKeys({ showHelp }) {
+export function listenForKeys({ showHelp, showSearch }) {
   const keys = {
-    "/": () => document.querySelector("[name=filter]")?.focus(),
+    "/": () => document.querySelector("[type=search]")?.focus(),
     "?": showHelp,
+    s: showSearch,
     j: () => step(1),
     k: () => step(-1),
     a: () => (location.hash = linkTo({})),
@@ -27,7 +29,7 @@ export function listenForKeys({ showHelp }) {
     const { key, target } = event;
     if (event.ctrlKey || event.metaKey || event.altKey || document.querySelector("dialog[open]")) return;
     let action = target.matches("input, select") ? null : keys[key];
-    if (target.name === "filter") action = { Escape: () => target.blur(), Enter: () => step(1) }[key];
+    if (target.type === "search") action = { Escape: () => target.blur(), Enter: () => step(1) }[key];
     if (!action) return;
     event.preventDefault();
     action();

@@ -7,6 +7,7 @@ import { h } from "./dom.js";
 import { listenForKeys } from "./keys.js";
 import { patchChildren } from "./patch.js";
 import { linkTo, parseRoute } from "./route.js";
+import { Search } from "./search.js";
 import { Store } from "./store.js";
 import { restoreTheme, switchTheme } from "./theme.js";
 import { confirmationView } from "./views/confirm.js";
@@ -19,6 +20,7 @@ const TOAST_MS = 10_000;
 
 const [header, main, dialog, footer] = ["header", "main", "dialog", "footer"].map((tag) => document.querySelector(tag));
 const store = new Store(drawSoon);
+const search = new Search({ onChange: drawSoon, onRefused: () => store.feed.check() });
 const expanded = new Set(); // the long lists that the reader has opened
 let route = parseRoute(location.hash);
 let confirmation = null; // with none, an open dialog lists the shortcuts
@@ -27,7 +29,17 @@ let toast = null;
 let pendingDraw = null;
 
 const ACTIONS = {
-  retry: () => store.retry(),
+  retry() {
+    store.retry();
+    search.refresh();
+  },
+  search() {
+    if (!route.isSearch) {
+      history.pushState(null, "", linkTo({ isSearch: true }));
+      followAddress(); // at once, so that the next key already goes to the field
+    }
+    main.querySelector("[name=q]")?.select();
+  },
   theme: switchTheme,
   help: () => openDialog(null),
   close: () => dialog.close(),
@@ -53,15 +65,15 @@ const ACTIONS = {
   },
   async logout() {
     const { failure } = await post("logout");
-    if (failure) announce({ tone: "bad", text: `You are still logged in: ${failure}` });
-    store.feed.check();
+    announce(failure ? { tone: "bad", text: `You are still logged in: ${failure}` } : null);
+    store.feed.sessionChanged();
   },
 };
 
 const FORMS = {
   async login({ token }) {
     const { status, failure } = await post("login", { token: token.value.trim() });
-    await store.feed.check();
+    await store.feed.sessionChanged();
     const refusal = status === 401 ? "That is not the token." : failure;
     loginFailure =
       refusal ?? (store.feed.needsLogin ? "The token is right, but the browser did not keep the cookie." : null);
@@ -88,16 +100,25 @@ function draw() {
     history.replaceState(null, "", linkTo(route));
   }
   store.follow(route);
+  search.follow(route.isSearch && feed.session && !feed.needsLogin ? route.q.trim() : "");
   if (!feed.needsLogin) loginFailure = null;
-  else if (confirmation) dialog.close();
-  const { title, view } = pageView(store, { route, expanded, session: feed.session, loginFailure });
+  else if (confirmation && dialog.open) abandonDialog();
+  const { title, view } = pageView(store, { route, search, expanded, session: feed.session, loginFailure });
   document.title = [store.outage ? "Not answering" : title, "gitsync"].filter(Boolean).join(" · ");
   main.classList.toggle("stale", feed.isStale || Boolean(store.outage?.answeredAt));
   patchChildren(header, h("div", {}, headerView(route, store)));
   patchChildren(main, h("div", {}, view));
   patchChildren(footer, h("div", {}, toast && toastView(toast)));
   if (dialog.open) drawDialog();
-  if (document.activeElement === document.body) main.querySelector("[name=token]")?.focus();
+  if (document.activeElement === document.body) main.querySelector("[name=token], [name=q]")?.focus();
+}
+
+/** The login has ended. A control that is still on its way reports for itself. */
+function abandonDialog() {
+  const { app, failure, isSending } = confirmation;
+  dialog.close();
+  if (isSending) return;
+  toast = { tone: "bad", text: failure ?? `The action on ${app.name} was not done, because the login has ended.` };
 }
 
 function drawSoon() {
@@ -128,11 +149,11 @@ function amendRoute(changes) {
   history.replaceState(null, "", linkTo(route));
 }
 
-addEventListener("hashchange", () => {
+function followAddress() {
   const previous = route;
   route = parseRoute(location.hash);
   dialog.close();
-  if (route.app !== previous.app) {
+  if (route.app !== previous.app || route.isSearch !== previous.isSearch) {
     expanded.clear();
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
@@ -140,7 +161,9 @@ addEventListener("hashchange", () => {
   draw();
   if (route.app === previous.app && route.tab !== previous.tab)
     main.querySelector(".tabs")?.scrollIntoView({ block: "nearest" });
-});
+}
+
+addEventListener("hashchange", followAddress);
 
 addEventListener("click", ({ target }) => {
   const button = target.closest("[data-action]:not([aria-disabled])");
@@ -154,6 +177,7 @@ addEventListener("submit", (event) => {
 
 addEventListener("input", ({ target }) => {
   if (target.closest(".filters")) amendRoute({ [target.name]: target.value, page: 1 });
+  else if (target.name === "q") amendRoute({ q: target.value });
 });
 
 // Ages and countdowns move on without a drawing.
@@ -165,5 +189,5 @@ setInterval(() => {
 }, 1000);
 
 restoreTheme();
-listenForKeys({ showHelp: ACTIONS.help });
+listenForKeys({ showHelp: ACTIONS.help, showSearch: ACTIONS.search });
 draw();

@@ -9,6 +9,7 @@ const MOST_PODS_NAMED = 4;
 // These match graph.css.
 const HEIGHTS = { frame: 20, line: 22, note: 21, longNote: 38 };
 const LONGEST_SHORT_NOTE = 28;
+const LONGEST_NAME_BESIDE_A_BADGE = 12;
 const GAPS = { node: 10, workload: 22 };
 
 export const workloadsOf = remembered((app) => app.objects.filter((object) => object.pods || object.uses));
@@ -18,7 +19,7 @@ export function layOut(app, workloads) {
   let top = 0;
   const bands = workloads.map((workload) => {
     const groups = groupsOf(workload);
-    const own = boxHeight(2, workload.message);
+    const own = boxHeight(isLong(workload.name) ? 3 : 2, workload.message);
     const stacked = groups.reduce((sum, group) => sum + group.height + GAPS.node, -GAPS.node);
     const height = Math.max(own, stacked);
     let y = top + (height - stacked) / 2;
@@ -42,6 +43,11 @@ export function middleOf({ y, height }) {
   return y + height / 2;
 }
 
+/** A long name has a line to itself. */
+export function isLong(name) {
+  return name.length > LONGEST_NAME_BESIDE_A_BADGE;
+}
+
 function groupsOf({ pods, uses }) {
   const alike = Map.groupBy(pods ?? [], (pod) => JSON.stringify([pod.images, pod.uses]));
   const groups = [...alike].map(([key, members]) => {
@@ -49,8 +55,9 @@ function groupsOf({ pods, uses }) {
     const rest = members.slice(named.length);
     const message = members.find((pod) => pod.health !== "Healthy")?.message;
     const tone = worstTone(members.map((pod) => lookOf(pod.health).tone));
-    const height = boxHeight(1 + named.length + Math.sign(rest.length), message);
-    return { key, images: members[0].images, uses: members[0].uses ?? [], named, rest, message, tone, height };
+    const { images } = members[0];
+    const height = boxHeight(images.length + named.length + Math.sign(rest.length), message);
+    return { key, images, uses: members[0].uses ?? [], named, rest, message, tone, height };
   });
   // Config that the template names and no Pod uses yet, as of a CronJob, still needs something to hang from.
   const unused = (uses ?? []).filter((id) => !groups.some((group) => group.uses.includes(id)));
@@ -65,18 +72,19 @@ function placeConfigs(app, groups) {
     groups.flatMap((group) => group.uses.map((id) => ({ id, group }))),
     ({ id }) => id,
   );
-  const height = boxHeight(2);
   const wanted = [...users].map(([id, edges]) => {
     const middle = edges.reduce((sum, { group }) => sum + middleOf(group), 0) / edges.length;
-    return { id, ...describeConfig(app, id), height, y: middle - height / 2 };
+    const config = describeConfig(app, id);
+    return { id, ...config, middle, height: boxHeight(isLong(config.name) ? 3 : 2) };
   });
-  wanted.sort((a, b) => a.y - b.y);
+  wanted.sort((a, b) => a.middle - b.middle);
   let free = 0;
-  for (const [y, level] of Map.groupBy(wanted, (config) => config.y)) {
-    free = Math.max(free, y - ((level.length - 1) * (height + GAPS.node)) / 2);
+  for (const [middle, level] of Map.groupBy(wanted, (config) => config.middle)) {
+    const stacked = level.reduce((sum, config) => sum + config.height + GAPS.node, -GAPS.node);
+    free = Math.max(free, middle - stacked / 2);
     for (const config of level) {
       config.y = free;
-      free += height + GAPS.node;
+      free += config.height + GAPS.node;
     }
   }
   return new Map(wanted.map((config) => [config.id, config]));
@@ -95,12 +103,18 @@ const configIndex = remembered(({ objects, oldCopies }) => {
 function describeConfig(app, id) {
   const { plain, current, old } = configIndex(app);
   const [kind, namespace, spelt] = id.split("/");
-  if (plain.has(id)) return { kind, name: spelt, standing: "plain", object: plain.get(id) };
   const [, stem, version] = spelt.match(/^(.+)-([a-z0-9]{10})$/) ?? [];
-  if (current.has(id))
-    return { kind, name: current.get(id).name, version, standing: "current", object: current.get(id) };
+  // A Kustomize generator's object has the hash in its own name.
+  if (current.has(id)) {
+    const object = current.get(id);
+    return { kind, name: object.name === spelt ? (stem ?? spelt) : object.name, version, standing: "current", object };
+  }
+  if (plain.has(id)) {
+    const object = plain.get(id);
+    return { kind, name: spelt, standing: object.hashedName ? "original" : "plain", object };
+  }
   // The collector lists an old copy a moment after the release that made it old.
-  const name = old.get(id)?.copyOf ?? stem;
+  const name = old.get(id)?.copyOf || stem;
   const object = name && plain.get(fullName({ kind, namespace, name }));
   if (old.has(id) || object?.hashedName) return { kind, name: name ?? spelt, version, standing: "old", object };
   return { kind, name: spelt, standing: "foreign" };

@@ -4,9 +4,10 @@ import { h, svg } from "../dom.js";
 import { lister } from "../listing.js";
 import { linkTo } from "../route.js";
 import { toneOfObject } from "../states.js";
-import { layOut, middleOf, workloadsOf } from "../topology.js";
+import { isLong, layOut, middleOf, workloadsOf } from "../topology.js";
 import { counted, fullName, number } from "../words.js";
 import { icon } from "./icons.js";
+import { fitted } from "./names.js";
 import { badge } from "./parts.js";
 import { listingPanel } from "./table.js";
 
@@ -19,6 +20,7 @@ const MOST_PODS_SENT = 50;
 const CONFIG_LOOKS = {
   current: { tone: "good", icon: "check", label: "Current" },
   old: { tone: "warn", icon: "clock", label: "Old copy" },
+  original: { tone: "idle", icon: "minus", label: "Original" },
   plain: { tone: "idle", icon: "minus", label: "Not hashed" },
   foreign: { tone: "idle", icon: "question", label: "Not in this app" },
 };
@@ -52,6 +54,7 @@ export function graphPanel(app, route) {
 
 function drawing(app, workloads) {
   const { bands, configs, height } = layOut(app, workloads);
+  const names = [...workloads, ...configs.values()].map(({ name }) => name);
   const heading = ({ title, left }) => svg("text", { x: `${left}%`, y: 12 }, title);
   return h(
     "div",
@@ -63,14 +66,14 @@ function drawing(app, workloads) {
       svg(
         "g",
         { transform: `translate(0 ${HEADINGS_HEIGHT})` },
-        bands.map((band) => bandView(app, band, configs, height)),
-        [...configs.values()].map((config) => configNode(app, config)),
+        bands.map((band) => bandView(app, band, configs, height, names)),
+        [...configs.values()].map((config) => configNode(app, config, names)),
       ),
     ),
   );
 }
 
-function bandView(app, band, configs, height) {
+function bandView(app, band, configs, height, names) {
   const edges = band.groups.map((group) => [
     edge(group, [WORKLOADS, band], [PODS, group]),
     group.uses.map((id) => edge(group, [PODS, group], [CONFIG, configs.get(id)])),
@@ -80,8 +83,8 @@ function bandView(app, band, configs, height) {
     { key: `${band.workload.group} ${fullName(band.workload)}`, class: "band" },
     // Stretched to the width, which a path's own coordinates cannot be.
     svg("svg", { class: "edges", viewBox: `0 0 100 ${height}`, height, preserveAspectRatio: "none" }, edges),
-    workloadNode(app, band),
-    band.groups.map((group) => (group.named ? podsNode(group, band.workload) : templateNode(group, band))),
+    workloadNode(app, band, names),
+    band.groups.map((group) => (group.named ? podsNode(group, band) : templateNode(group, band))),
   );
 }
 
@@ -96,34 +99,32 @@ function node({ left, right }, { key, y, height }, attributes, ...content) {
   return svg("foreignObject", box, h("div", { ...attributes, class: `node ${attributes.class}` }, content));
 }
 
-function workloadNode(app, band) {
-  const { kind, namespace, health, sync, message } = band.workload;
+function workloadNode(app, band, names) {
+  const { kind, name, namespace, health, sync, message } = band.workload;
   return node(
     WORKLOADS,
     band,
     { class: `workload ${toneOfObject(band.workload)}`, "data-row": true },
-    line(objectLink(app, band.workload), health ? badge(health) : quiet("Not judged")),
-    line(quiet(namespace === app.namespace ? kind : `${kind} in ${namespace}`), sync !== "Synced" && badge(sync)),
+    titleLines(name, objectLink(app, band.workload, name, names), health ? badge(health) : quiet("Not judged")),
+    line(quiet(fitted(namespace === app.namespace ? kind : `${kind} in ${namespace}`)), sync !== "Synced" && badge(sync)),
     message && note(message),
   );
 }
 
-function podsNode(group, workload) {
+function podsNode(group, { workload, groups }) {
   const { images, named, rest, message, tone } = group;
   const total = counted(named.length + rest.length, "Pod");
   const unwell = rest.filter((pod) => pod.health !== "Healthy").length;
-  // The end of an image's name tells versions apart, so the registry gives way.
-  const shortImages = images.map((image) => image.split("/").at(-1)).join(", ");
+  const labels = imageLabels(groups.flatMap((each) => each.images ?? []));
+  const imageName = (image) => h("code", { class: "name", title: image }, fitted(labels.get(image), [...labels.values()]));
+  const count = quiet(workload.pods.length < MOST_PODS_SENT ? total : `${total} or more`);
   return node(
     PODS,
     group,
     { class: `pods ${tone}` },
-    line(
-      h("code", { class: "name", title: images.join("\n") }, shortImages),
-      quiet(workload.pods.length < MOST_PODS_SENT ? total : `${total} or more`),
-    ),
+    images.map((image, index) => line(imageName(image), index === 0 && count)),
     named.map((pod) =>
-      line(h("code", { title: [pod.name, pod.message].filter(Boolean).join("\n") }, pod.name), badge(pod.health)),
+      line(h("code", { title: [pod.name, pod.message].filter(Boolean).join("\n") }, fitted(pod.name)), badge(pod.health)),
     ),
     rest.length > 0 &&
       line(
@@ -131,6 +132,12 @@ function podsNode(group, workload) {
       ),
     message && note(message),
   );
+}
+
+/** Leaves out the registry and the folders, unless only they tell two images apart. */
+function imageLabels(images) {
+  const alike = Map.groupBy(new Set(images), (image) => image.split("/").at(-1));
+  return new Map([...alike].flatMap(([short, its]) => its.map((image) => [image, its.length > 1 ? image : short])));
 }
 
 function templateNode(group, { groups }) {
@@ -144,7 +151,7 @@ function templateNode(group, { groups }) {
   );
 }
 
-function configNode(app, config) {
+function configNode(app, config, names) {
   const { id, kind, name, version, standing, object } = config;
   const look = CONFIG_LOOKS[standing];
   const isAmiss = standing !== "old" && object && object.sync !== "Synced";
@@ -152,17 +159,22 @@ function configNode(app, config) {
     CONFIG,
     { ...config, key: id },
     { class: `config ${isAmiss ? toneOfObject(object) : look.tone}`, title: id },
-    line(
-      object ? objectLink(app, object) : h("span", { class: "name" }, name),
+    titleLines(
+      name,
+      object ? objectLink(app, object, name, names) : h("span", { class: "name" }, fitted(name, names)),
       isAmiss ? badge(object.sync) : h("span", { class: "badge" }, icon(look.icon), look.label),
     ),
     line(quiet(icon(kind === "Secret" ? "key" : "file"), kind), version && h("code", { class: "sha" }, version)),
   );
 }
 
-function objectLink({ name }, object) {
-  const href = linkTo({ app: name, tab: "objects", filter: fullName(object) });
-  return h("a", { class: "name", href, title: fullName(object) }, object.name);
+function objectLink(app, object, name, names) {
+  const href = linkTo({ app: app.name, tab: "objects", filter: fullName(object) });
+  return h("a", { class: "name", href, title: fullName(object), "aria-label": name }, fitted(name, names));
+}
+
+function titleLines(name, title, state) {
+  return isLong(name) ? [line(title), line(state)] : line(title, state);
 }
 
 function line(...content) {

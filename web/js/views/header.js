@@ -5,9 +5,11 @@ import { SHORTCUTS } from "../keys.js";
 import { linkTo } from "../route.js";
 import { exactTime } from "../words.js";
 import { icon } from "./icons.js";
+import { fitted } from "./names.js";
 import { prose, timeAgo } from "./parts.js";
 
 export function headerView(route, { feed, outage }) {
+  const here = route.isSearch ? "Search" : route.app;
   return [
     h(
       "div",
@@ -21,13 +23,14 @@ export function headerView(route, { feed, outage }) {
       h(
         "nav",
         { class: "crumbs", "aria-label": "Breadcrumb" },
-        h("a", { href: linkTo({}), "aria-current": !route.app && "page" }, "Apps"),
-        route.app && h("span", { "aria-current": "page" }, route.app),
+        h("a", { href: linkTo({}), "aria-current": !here && "page" }, "Apps"),
+        here && h("span", { "aria-current": "page", title: here }, fitted(here)),
       ),
       !feed.needsLogin && pulse(feed, outage),
       h(
         "div",
         { class: "tools" },
+        !feed.needsLogin && searchButton(),
         iconButton("theme", "contrast", "Switch between light and dark"),
         iconButton("help", "question", "Keyboard shortcuts"),
         feed.session?.loginRequired && !feed.needsLogin && iconButton("logout", "exit", "Log out"),
@@ -74,6 +77,12 @@ export function helpView(session) {
       h("button", { type: "button", "data-action": "close" }, "Close"),
     ),
   ];
+}
+
+function searchButton() {
+  const label = "Search objects and Pods";
+  const attributes = { type: "button", class: "plain", "data-action": "search", "aria-keyshortcuts": "s" };
+  return h("button", { ...attributes, key: "search", title: `${label} (s)`, "aria-label": label }, icon("search"));
 }
 
 function iconButton(action, iconName, label) {

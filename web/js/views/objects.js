@@ -55,14 +55,14 @@ export function objectName({ group, kind, namespace, name }, appNamespace) {
 }
 
 function detailsCell(object) {
-  const { message, running, hashedName, notHashed, randomFields, managers, deletingSince } = object;
+  const { name, message, running, hashedName, notHashed, randomFields, managers, deletingSince } = object;
   const images = Object.entries(running ?? {});
   return [
     message && h("p", { key: "message", class: "message" }, message),
     countdown(object),
     deletingSince && detail("Deletion began", timeAgo(deletingSince)),
     images.length > 0 && detail("Running", images.map(imageTag)),
-    hashedName && detail("Hashed as", tag(hashedName)),
+    hashedName && (hashedName === name ? detail("Hashed by Kustomize") : detail("Hashed as", tag(hashedName))),
     notHashed && detail("Not hashed:", notHashed),
     randomFields && detail("Random fields", randomFields.map(tag)),
     managers && detail("Also managed by", managers.map(tag)),

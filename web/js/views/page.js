@@ -3,12 +3,14 @@
 import { appView } from "./app.js";
 import { loginView, noAppsView, unknownAppView, waitingView } from "./empty.js";
 import { overview, verdictText } from "./overview.js";
+import { searchView } from "./search.js";
 
-/** `reader` is who is looking, and at what: their `route`, `session`, `expanded` lists and `loginFailure`. */
+/** `reader` is who is looking, and at what: their `route`, `session`, `search`, `expanded` lists and `loginFailure`. */
 export function pageView(store, reader) {
   const { feed, app } = store;
   const { route } = reader;
   if (feed.needsLogin) return { title: "Log in", view: loginView(reader.loginFailure) };
+  if (route.isSearch && feed.session) return { title: "Search", view: searchView(reader.search, reader) };
   if (route.app && app.status === 404) return { title: "No such app", view: unknownAppView(route.app) };
   if (!(route.app ? app.data : feed.list)) return { view: waitingView(store.outage) };
   if (route.app) return { title: `${route.app}: ${app.data.sync}, ${app.data.health}`, view: appView(store, reader) };
