@@ -14,7 +14,7 @@ from gitsync.store.store import STATUS, Store
 AppPatterns = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="APP...",
+        metavar="[APP]...",
         help="The apps, by name or by a glob such as 'shop-*'.",
         show_default=False,
         autocompletion=app_names,

@@ -113,6 +113,7 @@ def test_a_hotfix_or_a_lost_branch_is_not_success(world, wait):
     assert wait("--revision", sha).code == 0
 
 
+@pytest.mark.slow
 def test_several_apps_cost_no_more_requests_than_two(world, gitsync):
     names = ["mail", *(f"shop-{number}" for number in range(5))]
     sha = world.repo.commit({f"apps/{name}/all.yaml": as_yaml(m.config_map(name)) for name in names})

@@ -97,6 +97,7 @@ def test_edits_reach_only_the_apps_that_follow_the_branch(project, worktree):
     assert (diffs["shop"].matching, diffs["shop"].errors) == (1, [])
 
 
+@pytest.mark.slow
 @BOTH_WAYS
 def test_apps_in_other_repositories(project, worktree):
     other = GitRepo(project.folder / "other")
