@@ -34,6 +34,7 @@ class LookupResult:
     sha: str | None = None  # the commit that `found` is from
     found: Found | None = None
     errors: tuple[Problem, ...] = ()
+    is_unreadable: bool = False  # the errors are about the whole repository
     is_behind: bool = True  # the apps may already have a commit at which the lookup has not succeeded
     last_valid: Found | None = None  # set by a provider that validates what was found
 

@@ -27,6 +27,7 @@ class AppSet:
     # Repositories and refs whose newest commit may hold an app that is not here.
     unsettled: frozenset[tuple[str, str | None]] = frozenset()
     git_errors: tuple[Problem, ...] = ()
+    unreadable: tuple[str, ...] = ()  # the repositories that do not answer
     config_errors: tuple[Problem, ...] = ()  # in the list in Git, or in dependsOn
     skipped: tuple[Problem, ...] = ()  # folders that did not become apps
 
@@ -46,6 +47,7 @@ class AppSet:
             {**self.lookups, **intervals},
             self.unsettled | other.unsettled,
             self.git_errors + other.git_errors,
+            self.unreadable + other.unreadable,
             self.config_errors + other.config_errors,
             self.skipped + other.skipped,
         )
@@ -71,6 +73,7 @@ class AppProvider(ABC):
             lookups={lookup: app.interval},
             unsettled=_source_of(app) if result.is_behind else frozenset(),
             git_errors=tuple(p if p.file else entry.problem((), p.message, p.fix) for p in result.errors),
+            unreadable=(app.source.repo,) if result.is_unreadable else (),
         )
 
 

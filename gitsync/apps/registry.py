@@ -14,7 +14,7 @@ from gitsync.config.entry import AppEntry, dependency_errors
 from gitsync.config.loading import Config, name_taken
 from gitsync.model.files import Tree
 from gitsync.model.problems import Failure
-from gitsync.sources.repository import Repository
+from gitsync.sources.repository import Repository, UnreadableRepository
 
 __all__ = ["AppRegistry", "AppSet", "load_apps", "read_apps"]
 
@@ -56,6 +56,7 @@ class AppRegistry:
             new = replace(old, errors=result.problems, is_behind=old.is_behind or sha is not None)
         else:
             new = replace(old, sha=sha, found=result, errors=(), is_behind=False)
+        new.is_unreadable = isinstance(result, UnreadableRepository)
         self._results[lookup] = new
         has_changed = replace(new, sha=old.sha) != old
         if has_changed:

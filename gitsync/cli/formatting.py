@@ -6,17 +6,18 @@ from typing import Literal, get_args
 from gitsync.cli.output import Span, field, has_symbols, terminal
 from gitsync.model.status import AppSummary, CommitStatus
 
-Severity = Literal["bad", "warn", "busy", "idle", "good"]
+Severity = Literal["bad", "warn", "unknown", "busy", "idle", "good"]
 WORST_FIRST: tuple[Severity, ...] = get_args(Severity)
 COLOURS: dict[Severity, str] = {
     "bad": "red",
     "warn": "yellow",
+    "unknown": "yellow",
     "busy": "cyan",
     "idle": "dim",
     "good": "green",
 }
 
-_ICONS: dict[Severity, str] = {"bad": "✗", "warn": "!", "busy": "↻", "idle": "‖", "good": "✓"}
+_ICONS: dict[Severity, str] = {"bad": "✗", "warn": "!", "unknown": "?", "busy": "↻", "idle": "‖", "good": "✓"}
 _STATES: dict[Severity, str] = {
     "bad": "Failed Degraded",
     "busy": "Syncing Progressing Deleting",
@@ -69,6 +70,11 @@ def when(time: datetime, *, exact: bool = True) -> str:
         return _in_utc(time)
     age = _age((datetime.now(UTC) - time).total_seconds())
     return f"{age} ({time.astimezone():%Y-%m-%d %H:%M:%S %Z})" if exact else age
+
+
+def moment(time: datetime) -> str:
+    """Like `when`, for the middle of a sentence."""
+    return when(time) if terminal() else f"at {when(time)}"
 
 
 def countdown(grace_until: datetime) -> str:

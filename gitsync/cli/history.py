@@ -7,6 +7,8 @@ from gitsync.cli.formatting import COLOURS, severity_of, short, state, when
 from gitsync.cli.options import AppName, ClusterFlags, Output
 from gitsync.cli.output import Row, Span, say, say_json, suggest, table, terminal
 from gitsync.model.history import HistoryEntry, HistoryReply, default_rollback
+from gitsync.model.status import Blame
+from gitsync.status.reader import recorded_summary
 from gitsync.store.history import read_history
 from gitsync.store.record import load_existing
 
@@ -26,8 +28,13 @@ def history(app: AppName, cluster: ClusterFlags, output: Output = "text") -> Non
     if output == "json":
         say_json(HistoryReply.of(stored).model_dump(mode="json"))
     elif stored.history:
+        summary, in_cluster = recorded_summary(store, app), HistoryReply.of(stored).in_cluster
+        blames = list(summary.blames.values()) if summary else []
         runs = (list(run) for _, run in groupby(stored.history, _row_key))
-        table(("COMMIT", "STARTED", "OUTCOME", "HEALTHY", "RELEASE", "SUBJECT"), map(_row, runs))
+        table(
+            ("COMMIT", "STARTED", "OUTCOME", "HEALTHY", "RELEASE", "SUBJECT"),
+            (_row(run, in_cluster, blames) for run in runs),
+        )
         suggest_rollback(app, stored.history, cluster)
     else:
         say(f"{app} has had no release yet")
@@ -43,16 +50,22 @@ def suggest_rollback(app: str, releases: Sequence[HistoryEntry], cluster: Cluste
 
 def _row_key(entry: HistoryEntry) -> object:
     """Groups releases that changed nothing and ended the same way, so that the others stand out."""
-    return id(entry) if entry.change_count or entry.healthy_at else (entry.outcome, entry.message)
+    stands_out = entry.change_count or entry.healthy_at or entry.took_effect
+    return id(entry) if stands_out else (entry.outcome, entry.message)
 
 
-def _row(run: list[HistoryEntry]) -> Row:
-    entry = run[0]
+def _row(run: list[HistoryEntry], in_cluster: str | None, blames: Sequence[Blame]) -> Row:
+    entry, notes = run[0], list(_notes(run[0], run[1:]))
+    if entry.id == in_cluster:
+        notes.append(
+            Span("in the cluster" + ("" if entry.outcome in ("Synced", "Held") else ", unfinished"), "cyan")
+        )
+    notes += (Span(str(blame), "yellow") for blame in blames if blame.release in {each.id for each in run})
     commit, started = Span(short(entry.commit), "bold"), when(entry.started_at, exact=False)
     healthy = "yes" if entry.healthy_at else Span("no", "dim")
     return Row(
         (commit, started, state(entry.outcome), healthy, entry.id, entry.subject),
-        list(_notes(entry, run[1:])),
+        notes,
     )
 
 

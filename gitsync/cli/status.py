@@ -1,6 +1,6 @@
 """`gitsync status`: all apps, or one app with its verdict, what to do about it, and its objects."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TypeVar
@@ -14,7 +14,7 @@ from gitsync.cli.output import Row, Span, field, heading, line, say, say_json, s
 from gitsync.model.history import HistoryEntry
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
-from gitsync.model.status import AppList, AppStatus, AppSummary, ErrorStatus, ObjectStatus
+from gitsync.model.status import AppList, AppStatus, AppSummary, ErrorStatus, ObjectStatus, Outage
 from gitsync.model.text import counted
 from gitsync.status.reader import recorded_status, recorded_summaries
 from gitsync.store.controls import read_controls
@@ -24,6 +24,7 @@ from gitsync.store.store import Store
 _VERDICTS: dict[Severity, tuple[str, str]] = {  # for one app, and for several
     "bad": ("is failing", "are failing"),
     "warn": ("needs attention", "need attention"),
+    "unknown": ("is in an unknown state", "are in an unknown state"),
     "busy": ("is in progress", "are in progress"),
     "idle": ("is left alone", "are left alone"),
     "good": ("is synced and healthy", "are synced and healthy"),
@@ -31,6 +32,7 @@ _VERDICTS: dict[Severity, tuple[str, str]] = {  # for one app, and for several
 
 Summary = TypeVar("Summary", bound=AppSummary)
 
+_FROM_RECORD = "its commit cannot be loaded, so only the record is shown"
 _MOST_ON_A_TERMINAL = 15  # more would push the verdict off the screen
 
 
@@ -74,10 +76,48 @@ def _with_controls(store: Store, app: Summary) -> Summary:
 
 
 def _app_severity(app: AppSummary) -> Severity:
-    if app.errors:  # it may still be Synced, as when its repository cannot be reached
+    if app.own_errors or app.health == "Degraded":  # it may still be Synced, as when its branch is gone
         return "bad"
+    if app.from_record or app.known_sync == "Unknown":
+        return "unknown"
     is_unjudged = app.health == "Unknown" and app.sync in ("Syncing", "Suspended", "Orphaned")
-    return severity_of(app.sync, None if is_unjudged else app.health)
+    return severity_of(app.sync, None if is_unjudged else app.health, "Paused" if app.paused_count else None)
+
+
+def _verdict(severity: Severity, count: int, apps: Sequence[AppSummary]) -> str:
+    if severity == "idle" and all(app.sync == "Synced" for app in apps if _app_severity(app) == "idle"):
+        return f"{'has' if count == 1 else 'have'} paused objects"
+    verdict = _VERDICTS[severity][count != 1]
+    return verdict.replace("synced and ", "") if any(app.outages for app in apps) else verdict
+
+
+def _show_outages(apps: Sequence[AppSummary]) -> None:
+    by_source: dict[str, list[Outage]] = defaultdict(list)
+    for outage in (outage for app in apps for outage in app.outages):
+        by_source[outage.source].append(outage)
+    for source, outages in by_source.items():
+        first = min(outages, key=lambda outage: outage.since)
+        effect = f"Whether there are newer commits for {counted(len(outages), 'app')} is not known."
+        line(
+            Span(
+                f"Git at {source} cannot be read. It first failed {formatting.moment(first.since)}. {effect}",
+                "yellow",
+            )
+        )
+        for error in first.errors if len(apps) == 1 else first.errors[:1]:
+            line(error.message, lead=["  "])
+        if fix := first.errors[0].fix:
+            line(fix, lead=[Span("    fix: ", "green")])
+
+
+def _sync_state(app: AppSummary) -> Span:
+    if app.sync == "Synced" and app.git_errors:
+        return formatting.with_icon("Was Synced", "idle")
+    return state(app.known_sync)
+
+
+def _paused(count: int) -> str:
+    return f"{counted(count, 'object')} {'is' if count == 1 else 'are'} paused"
 
 
 def _show_headline(text: str, severity: Severity, *, is_old: bool) -> None:
@@ -89,7 +129,8 @@ def _show_headline(text: str, severity: Severity, *, is_old: bool) -> None:
 def _show_apps(apps: Sequence[AppSummary], cluster: ClusterFlags) -> None:
     ordered = sorted(apps, key=lambda app: (WORST_FIRST.index(_app_severity(app)), app.name))
     unheld = list(filter(_lacks_daemon, apps))
-    _show_verdict(Counter(map(_app_severity, ordered)), unheld)
+    _show_verdict(ordered, unheld)
+    _show_outages(apps)
     say()
     are_alike = len({(_lacks_daemon(app), bool(app.replica_unknown)) for app in apps}) == 1
     rows = (_row(app, names_daemon=not are_alike) for app in ordered)
@@ -98,12 +139,15 @@ def _show_apps(apps: Sequence[AppSummary], cluster: ClusterFlags) -> None:
         suggest("For details of the first app:", cluster.command("status", ordered[0].name))
 
 
-def _show_verdict(counts: Counter[Severity], unheld: Sequence[AppSummary]) -> None:
+def _show_verdict(apps: Sequence[AppSummary], unheld: Sequence[AppSummary]) -> None:
+    counts = Counter(map(_app_severity, apps))
     (worst, count), *others = counts.items()
     total = counts.total()
     subject = f"{count:,} of {total:,} apps" if others else counted(total, "app")
-    rest = [f"{number:,} {_VERDICTS[each][number != 1]}" for each, number in others if each != "good"]
-    text = ", ".join([f"{subject} {_VERDICTS[worst][count != 1]}", *rest])
+    rest = [f"{number:,} {_verdict(each, number, apps)}" for each, number in others if each != "good"]
+    if paused := sum(app.paused_count for app in apps):
+        rest.append(_paused(paused))
+    text = ", ".join([f"{subject} {_verdict(worst, count, apps)}", *rest])
     _show_headline(text, worst, is_old=bool(unheld))
     for is_unknown, number in Counter(bool(app.replica_unknown) for app in unheld).items():
         holding = formatting.no_daemon_holds(counted(number, "app"), is_unknown=is_unknown)
@@ -117,7 +161,7 @@ def _row(app: AppSummary, *, names_daemon: bool) -> Row:
     sha = app.target or app.revision
     commit = commit_of(app, sha)
     committed = (when(commit.time, exact=False), commit.subject) if commit else ("-", "-")
-    cells = (Span(app.name, "bold"), state(app.sync), state(app.health), short(sha), *committed)
+    cells = (Span(app.name, "bold"), _sync_state(app), state(app.health), short(sha), *committed)
     notes = list(_causes(app))
     if names_daemon and _lacks_daemon(app):
         notes.append(Span(formatting.no_daemon_holds("it", is_unknown=bool(app.replica_unknown)), "yellow"))
@@ -125,9 +169,9 @@ def _row(app: AppSummary, *, names_daemon: bool) -> Row:
 
 
 def _causes(app: AppSummary) -> Iterator[Span]:
-    if app.errors:
-        yield Span(str(app.errors[0]), "red")
-    if more := len(app.errors[1:]):
+    if errors := app.own_errors:
+        yield Span(str(errors[0]), "red")
+    if more := len(errors[1:]):
         yield Span(f"and {counted(more, 'more error')}", "red")
     if app.warnings:
         yield Span(counted(len(app.warnings), "warning"), "yellow")
@@ -141,6 +185,11 @@ def _causes(app: AppSummary) -> Iterator[Span]:
         yield Span(message)
     if app.grace_until:
         yield Span(formatting.countdown(app.grace_until), "yellow")
+    yield from (Span(str(blame)) for blame in app.blames.values())
+    if app.paused_count:
+        yield Span(f"{_paused(app.paused_count)}, and may differ from Git", "yellow")
+    if app.from_record:
+        yield Span(_FROM_RECORD, "yellow")
     if app.target and app.revision != app.target:
         yield Span(f"the applied commit is {short(app.revision) if app.revision else 'none yet'}", "dim")
 
@@ -152,13 +201,16 @@ def _lacks_daemon(app: AppSummary) -> bool:
 
 def _show_app(app: AppStatus, releases: Sequence[HistoryEntry], cluster: ClusterFlags) -> None:
     severity, is_old = _app_severity(app), _lacks_daemon(app)
-    _show_headline(f"{app.name} {_VERDICTS[severity][0]}", severity, is_old=is_old)
+    _show_headline(f"{app.name} {_verdict(severity, 1, [app])}", severity, is_old=is_old)
     if is_old:
         line(Span(formatting.no_daemon(app), "yellow"))
+    _show_outages([app])
+    if app.from_record:
+        line(Span(f"{_FROM_RECORD.capitalize()}.", "yellow"))
     say()
     _show_states(app, releases[0] if releases else None)
     _show_source(app)
-    _show_problems(app.errors, "error", "red")
+    _show_problems(app.own_errors, "error", "red")
     _show_problems(app.warnings, "warning", "yellow")
     _show_next_steps(app, releases, cluster)
     if app.objects:
@@ -177,11 +229,15 @@ def _show_states(app: AppStatus, last: HistoryEntry | None) -> None:
         field("", Span(formatting.countdown(app.grace_until), "yellow"))
     if app.assumed_count:
         field("", Span(f"assumed, and not read, for {counted(app.assumed_count, 'object')}", "dim"))
-    field("Sync", state(app.sync), because(None if app.message == app.health_message else app.message))
+    field("Sync", _sync_state(app), because(None if app.message == app.health_message else app.message))
+    if app.paused_count:
+        field("", Span(f"{_paused(app.paused_count)}, and may differ from Git", "yellow"))
+    for blame in app.blames.values():
+        field("Blame", str(blame))
     if last:
         time = when(last.finished_at or last.started_at)
         field("Last sync", state(last.outcome), f" at {short(last.commit)}, {time}")
-        if app.sync == last.outcome == "Synced" and app.target != last.commit:
+        if app.sync == last.outcome == "Synced" and app.target and app.target != last.commit:
             field("", Span("later commits changed nothing in this app", "dim"))
 
 
@@ -192,7 +248,7 @@ def _show_source(app: AppStatus) -> None:
         if sha:
             formatting.show_commit(label, sha, commit_of(app, sha))
         else:
-            field(label, "no commit yet")
+            field(label, "not known" if app.git_errors and label == "Wanted" else "no commit yet")
     if app.suspended and app.sync != "Suspended":
         field("Suspended", "yes, but the state above was recorded before that")
     if app.pinned:

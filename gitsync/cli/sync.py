@@ -106,3 +106,6 @@ def _say_warnings(status: AppStatus) -> None:
         say(f"warning: {warning}", "yellow")
     for error in status.errors:
         say(f"error: {error}", "red", stderr=True)
+    for blame in status.blames.values():
+        if blame.commit:
+            say(f"blame: {blame}", "yellow", stderr=True)

@@ -16,6 +16,7 @@ from gitsync.cluster.connection import Connection
 from gitsync.config import AppSpec, Settings
 from gitsync.config.app import Address
 from gitsync.config.loading import Config
+from gitsync.controller.cluster_outage import ClusterOutage
 from gitsync.controller.managed_app import Installation
 from gitsync.controller.manager import WorkerManager
 from gitsync.controller.orphans import Orphans
@@ -23,6 +24,7 @@ from gitsync.controller.polling import Poller, Pollers, SeenCommits
 from gitsync.controller.probes import Probes
 from gitsync.controller.service import Service, Subscribers
 from gitsync.controller.sharding import Replica, Sharding
+from gitsync.controller.unlisted import UnlistedApps
 from gitsync.controller.worker import WorkerContext
 from gitsync.model.controls import Controls
 from gitsync.model.problems import Failure, Problem
@@ -60,7 +62,7 @@ class Daemon:
         self._registry = AppRegistry(config)
         self._file_problems: Sequence[Problem] = ()
         self._subscribers = subscribers = Subscribers()
-        self._directory = AppDirectory((), settings, lambda name: self.service.summary(name))
+        self._directory = AppDirectory((), settings, lambda name: self.service.reported(name))
         self._installation = installation = Installation(
             home, self._directory, Signals(settings), is_daemon=True
         )
@@ -68,7 +70,9 @@ class Daemon:
         store, chores = installation.store, FairPool(1, "chores")
         passes, writes = FairPool(_PASSES_AT_ONCE, "worker"), FairPool(_STATUS_WRITES_AT_ONCE, "status")
 
-        context = WorkerContext(installation, queue, passes, writes, subscribers.tell, self._settle)
+        context = WorkerContext(
+            installation, queue, passes, writes, FairPool(1, "blame"), subscribers.tell, self._settle
+        )
         self._manager = manager = WorkerManager(context)
         self._pollers = Pollers(settings.cache_dir, queue, self._poll)
         self._seen_commits = SeenCommits(store, queue, writes)
@@ -83,10 +87,21 @@ class Daemon:
             subscribers.tell,
         )
         self._sharding = Sharding(store, settings, queue, replica)
-        self.service = Service(
-            installation, manager, self._pollers, self._sharding, self._orphans, subscribers
+        self.probes = Probes(
+            installation, queue, manager, self._sharding, self._registry, lambda: outage.check()
         )
-        self.probes = Probes(installation, queue, manager, self._sharding, self._registry)
+        outage = ClusterOutage(self.probes.why_unreadable, subscribers.tell)
+        self._unlisted = UnlistedApps(self._sharding.statuses, only)
+        self.service = Service(
+            installation,
+            manager,
+            self._pollers,
+            self._sharding,
+            self._orphans,
+            subscribers,
+            self._unlisted,
+            outage,
+        )
         self._config_watch = queue.task(chores, ConfigWatch(config, self._config_changed).check)
         self._has_a_config_file = ConfigWatch.can_watch(config)
         self._free_memory = queue.task(chores, _free_memory)
@@ -136,6 +151,7 @@ class Daemon:
                 self._sharding.want(wanted)
             if self._orphans:
                 self._orphans.configured(found.apps if found.complete else None)
+            self._unlisted.found(found)
             self.service.set_config_problems(self._config_problems(found))
             self._poll_for_new_apps()
         self._subscribers.tell(None)

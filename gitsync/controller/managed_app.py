@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from gitsync.cluster.client import Cluster
 from gitsync.cluster.informers import InformerCache
@@ -13,6 +14,8 @@ from gitsync.model.problems import Failure
 from gitsync.model.report import Change, OnChange
 from gitsync.signals.dispatcher import Signals
 from gitsync.sources.repository import Repository
+from gitsync.status.blame.search import CommitSearch
+from gitsync.status.blame.tracker import BlameTracker
 from gitsync.status.builder import StatusBuilder
 from gitsync.status.events import EventRecorder
 from gitsync.status.writer import StatusWriter
@@ -59,8 +62,12 @@ class ManagedApp:
         wake: Callable[[float], None],
         on_status: Callable[[], None] = lambda: None,
         on_change: OnChange = lambda change: None,
+        on_search_due: Callable[[], None] = lambda: None,
     ) -> None:
-        """`wake` asks for a pass, and `on_status` is called when the status may have changed."""
+        """`wake` asks for a pass, and `on_status` is called when the status may have changed.
+
+        `on_search_due` asks for a call of `blames.search`, on a thread that may block.
+        """
         store, target = (
             installation.store.guarded_by(fence.writing),
             installation.target_of(app).guarded_by(fence.writing),
@@ -68,9 +75,12 @@ class ManagedApp:
         self.inbox = inbox = Inbox(wake, on_status)
         subscription = Subscription(app, cache, inbox) if cache else None
         self.health = subscription.health if subscription else None
-        self.status = StatusBuilder(app, store.namespace, fence.identity, inbox, subscription)
+        new_search = partial(CommitSearch, app, installation.settings, target.cluster, repository)
+        cached = subscription.cached if subscription else lambda ref: None
+        self.blames = BlameTracker(app, new_search, cached, on_search_due)
+        self.status = StatusBuilder(app, store.namespace, fence.identity, inbox, subscription, self.blames)
         self.writer = StatusWriter(app.name, store, fence.identity, self.status, repository)
-        self._events = EventRecorder(app, store, installation.signals, inbox, self.status)
+        self._events = EventRecorder(app, store, installation.signals, inbox, self.status, self.blames)
         self._app = app
         self._signals = installation.signals
         self._is_daemon = installation.is_daemon
@@ -100,8 +110,23 @@ class ManagedApp:
         self.inbox.fetched(Fetch(sha, self._snapshot.commit))
         return None
 
-    def publish(self) -> None:
-        """Reports transitions, and writes the status and Events to the cluster. Raises Failure."""
+    def find_blame(self) -> None:
+        """Runs every search that is due, and reports what waited for them. It blocks."""
+        self._events.notice()
+        while self.blames.search() == 0:
+            pass
+        self._events.flush()
+
+    def stop(self) -> None:
+        self.reconciler.stop()
+        self.blames.close()
+        self._events.flush()
+
+    def publish(self) -> float | None:
+        """Reports transitions, and writes the status and Events to the cluster. Raises Failure.
+
+        Returns the seconds after which to call it again, if a notification is waiting.
+        """
         self._events.notice()
         state = self.inbox.snapshot()
         # A daemon also writes for an app with no record, so that other replicas can show why it has none.
@@ -109,6 +134,7 @@ class ManagedApp:
         if has_a_place and state.has_started and state.previous:
             self._events.send_events()
             self.writer.write(self.inbox.snapshot())
+        return self._events.seconds_until_due()
 
     # The reconciler reports through these.
 

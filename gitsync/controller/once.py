@@ -52,7 +52,7 @@ def sync_once(
             managed = ManagedApp(
                 app, installation, fence, repository, cache, lambda _: woken.set(), on_change=on_change
             )
-            stack.callback(managed.reconciler.stop)
+            stack.callback(managed.stop)
             managed.inbox.polled(sha)
             managed.inbox.fetched(Fetch(sha))  # the sync fetches it, and reports any error
             return managed
@@ -82,6 +82,7 @@ def sync_once(
         stack.callback(installation.signals.close, _SECONDS_FOR_NOTIFICATIONS)
         managed = start(app, installation, fence, cache)
         _run(managed, woken, deadline, on_wait, wait=wait)
+        managed.find_blame()
         managed.writer.trace_lineage(managed.inbox.snapshot())
         with suppress(Failure):  # only other commands need the recorded status
             managed.publish()

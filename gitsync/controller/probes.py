@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import closing
 
 from gitsync.apps.registry import AppRegistry
@@ -15,6 +16,7 @@ from gitsync.model.redact import REDACTOR
 from gitsync.runtime.queue import FairPool, WorkQueue
 
 _PING_TIMEOUT = 5.0
+_NO_ANSWER_YET = "the cluster has not answered yet"
 _FAILURES_BEFORE_A_RESTART = 3
 
 
@@ -28,15 +30,17 @@ class Probes:
         manager: WorkerManager,
         sharding: Sharding,
         registry: AppRegistry,
+        on_ping: Callable[[], object],
     ) -> None:
         self.task = queue.task(FairPool(1, "probe"), self._ping)
         self._connection = installation.home.connection
         self._worker_deadline = installation.settings.worker_deadline
         self._queue = queue
+        self._on_ping = on_ping
         self._manager = manager
         self._sharding = sharding
         self._registry = registry
-        self._fault: str | None = "the cluster has not answered yet"
+        self._fault: str | None = _NO_ANSWER_YET
         self._own_failures = 0  # pings in a row that failed although a new connection worked
 
     def why_unhealthy(self) -> list[str]:
@@ -67,6 +71,10 @@ class Probes:
         )
         return [f"the record of {name} is not loaded" for name in starting]
 
+    def why_unreadable(self) -> str | None:
+        """Returns why the cluster cannot be read. A server whose storage is down still answers a ping."""
+        return self._sharding.statuses.error or (self._fault if self._fault != _NO_ANSWER_YET else None)
+
     def _ping(self) -> None:
         """Tells an outage of the API server from a fault of our own connection."""
         try:
@@ -77,6 +85,7 @@ class Probes:
             self._own_failures = self._own_failures + 1 if is_ours else 0
         else:
             self._fault, self._own_failures = None, 0
+        self._on_ping()
 
     def _new_connection_works(self) -> bool:
         try:

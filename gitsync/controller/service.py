@@ -7,19 +7,21 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from gitsync.config import AppSpec
+from gitsync.controller.cluster_outage import ClusterOutage
 from gitsync.controller.managed_app import Installation
 from gitsync.controller.manager import WorkerManager
 from gitsync.controller.orphans import Orphans
 from gitsync.controller.polling import Pollers
 from gitsync.controller.previews import Previews
 from gitsync.controller.sharding import Sharding
+from gitsync.controller.unlisted import UnlistedApps
 from gitsync.model.diff import Diff
 from gitsync.model.history import History
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.status import AppStatus, AppSummary, ErrorStatus
 from gitsync.sources.repository import Repository
-from gitsync.status.reader import recorded_status
+from gitsync.status.reader import recorded_rows, recorded_status
 from gitsync.status.rows import summary_from, with_objects
 from gitsync.store.controls import read_controls
 from gitsync.store.history import read_history
@@ -56,6 +58,8 @@ class Service:
         sharding: Sharding,
         orphans: Orphans | None,
         subscribers: Subscribers,
+        unlisted: UnlistedApps,
+        outage: ClusterOutage,
     ) -> None:
         self.settings = installation.settings
         self.store = installation.store
@@ -67,6 +71,8 @@ class Service:
         self._pollers = pollers
         self._sharding = sharding
         self._orphans = orphans
+        self._unlisted = unlisted
+        self._outage = outage
 
     def set_config_problems(self, problems: Sequence[Problem]) -> None:
         before, errors = set(self.config_errors), list(dict.fromkeys(map(ErrorStatus.of, problems)))
@@ -108,10 +114,19 @@ class Service:
         return self._installation.signals.metrics(self.summaries(), config_errors=len(self.config_errors))
 
     def summaries(self) -> list[AppSummary]:
-        names = {*self._manager.wanted, *self._manager.workers, *self._orphaned()}
+        names = {*self._manager.wanted, *self._manager.workers, *self._orphaned(), *self._unlisted.names()}
         return [summary for name in sorted(names) if (summary := self.summary(name))]
 
     def summary(self, name: str) -> AppSummary | None:
+        found = self.reported(name) or self._unlisted.summary(name, self._sharding.holder_of(name))
+        return found and self._outage.applied_to(found)
+
+    def status(self, name: str) -> AppStatus | None:
+        found = self._status(name)
+        return found and self._outage.applied_to(found)
+
+    def reported(self, name: str) -> AppSummary | None:
+        """Returns the summary of a configured or orphaned app, as its holder has it."""
         if worker := self._manager.workers.get(name):
             return worker.summary()
         sharding, app, orphan = self._sharding, self._manager.wanted.get(name), self._orphaned().get(name)
@@ -124,18 +139,23 @@ class Service:
             return self._between_holders(app, holder, reported)
         return orphan and AppSummary(**{key: getattr(orphan, key) for key in AppSummary.model_fields})
 
-    def status(self, name: str) -> AppStatus | None:
+    def _status(self, name: str) -> AppStatus | None:
         if worker := self._manager.workers.get(name):
             return worker.status()
-        summary = self.summary(name)
+        unlisted = self._unlisted.summary(name, self._sharding.holder_of(name))
+        summary = self.reported(name) or unlisted
         if summary is None or summary.sync == "Orphaned":
             return self._orphaned().get(name)
         empty = with_objects(summary, [])
-        if summary is not self._sharding.statuses.of(name).summary:
+        is_recorded = summary is unlisted or summary is self._sharding.statuses.of(name).summary
+        if not is_recorded or self._outage.check():
             return empty
         app = self._manager.wanted.get(name)
         cluster = self._installation.target_of(app).cluster if app else self._installation.home
         try:
+            if summary is unlisted and not summary.replica:
+                rows = recorded_rows(load_existing(self.store, name).inventory, summary, is_whole=False)
+                return with_objects(summary, list(rows.values()))
             return recorded_status(self.store, cluster, name, lambda holder: holder == summary.replica)
         except Failure as failure:
             return empty.model_copy(

@@ -31,6 +31,7 @@ class WorkerContext(NamedTuple):
     queue: WorkQueue
     passes: FairPool
     status_writes: FairPool
+    searches: FairPool
     on_status: Callable[[str], None]
     on_stopped: Callable[[], None]  # a task that was running when its worker was stopped has ended
 
@@ -58,9 +59,18 @@ class AppWorker:
         self._publish = queue.task(context.status_writes, self._write_status, on_stopped)
         # In the same pool, so that it runs ahead of the status that needs it.
         self._trace = queue.task(context.status_writes, self._trace_lineage, on_stopped)
+        # It writes nothing, so the next worker need not wait for it to end.
+        self._search = queue.task(context.searches, self._search_for_blame)
         self._tasks = self._pass, self._fetch, self._publish, self._trace
         self._managed = ManagedApp(
-            app, context.installation, fence, repository, cache, self._pass.request, self._status_changed
+            app,
+            context.installation,
+            fence,
+            repository,
+            cache,
+            self._pass.request,
+            self._status_changed,
+            on_search_due=self._search.request,
         )
         self.inbox = self._managed.inbox
 
@@ -95,6 +105,7 @@ class AppWorker:
         self.is_polled, has_failed = True, isinstance(result, Failure)
         had_failed = bool(self.state.head.errors)
         self._context.installation.signals.polled(self.app, failed=has_failed)
+        self._managed.status.polled(result)
         if self.inbox.polled(result):
             self._fetch_failures = 0
             self._fetch.request()
@@ -110,9 +121,9 @@ class AppWorker:
         self.inbox.request_sync()
 
     def stop(self) -> None:
-        for task in self._tasks:
+        for task in (*self._tasks, self._search):
             task.close()
-        self._managed.reconciler.stop()
+        self._managed.stop()
 
     def _unless_stopped(self, status: S) -> S:
         """Reports Syncing once the worker is stopped, because its status is out of date."""
@@ -143,10 +154,15 @@ class AppWorker:
         self._managed.writer.trace_lineage(self.state)
         self._status_changed()
 
+    def _search_for_blame(self) -> float | None:
+        next_search = self._managed.blames.search()
+        if not self.is_stopped:
+            self._managed.state_changed()
+        return next_search
+
     def _write_status(self) -> float | None:
         self._published_at = time.monotonic()
         try:
-            self._managed.publish()
+            return self._managed.publish()
         except Failure:
             return _SECONDS_AFTER_A_FAILED_STATUS_WRITE
-        return None

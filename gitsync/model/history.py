@@ -35,6 +35,7 @@ class HistoryEntry(ApiModel):
     restores: str | None = None  # the ID of that release
     changes: tuple[str, ...] = ()
     change_count: int = 0  # `changes` holds only the first few
+    took_effect: bool | None = None  # it began to change the app, which its pre hooks alone do not
     actor: str | None = None  # who approved it, or rolled back to it
     definition: str | None = None  # the digest of the app's settings
     latest_definition: str | None = None  # the last one with this output, if that is another
@@ -74,17 +75,27 @@ class History(ApiModel):
     history: list[HistoryEntry]  # newest first
 
 
-class HistoryReply(History):
+class ListedRelease(HistoryEntry):
+    base: str | None  # the commit of the release that it replaced, if Git shows the difference
+
+
+class HistoryReply(ApiModel):
     """The history as `gitsync history -o json` and the API give it."""
 
+    history: list[ListedRelease]
+    in_cluster: str | None  # the ID of the last release that took effect
     rollback_to: str | None  # the commit that a rollback chooses by default
     rollback_to_release: str | None  # the ID of that release
 
     @classmethod
     def of(cls, history: History) -> HistoryReply:
-        good = default_rollback(history.history)
+        entries, good = history.history, default_rollback(history.history)
         return cls(
-            history=history.history,
+            history=[
+                ListedRelease(**dict(entry), base=_base_of(entry, entries[index + 1 :]))
+                for index, entry in enumerate(entries)
+            ],
+            in_cluster=next((entry.id for entry in entries if entry.took_effect), None),
             rollback_to=good.commits[0] if good else None,
             rollback_to_release=good.id if good else None,
         )
@@ -126,6 +137,11 @@ def default_rollback(entries: Sequence[HistoryEntry]) -> HistoryEntry | None:
         newer = entries[1 : entries.index(origins[0])] if origins else ()
         entries = [entry for entry in entries if entry not in newer or entry.outcome == "RolledBack"]
     return last_healthy(entries)
+
+
+def _base_of(entry: HistoryEntry, older: Sequence[HistoryEntry]) -> str | None:
+    before = next((each for each in older if each.took_effect and each.output != entry.output), None)
+    return before.commit if before and entry.commit not in before.commits else None
 
 
 def _are_alike(first: HistoryEntry, second: HistoryEntry) -> bool:

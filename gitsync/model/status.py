@@ -14,7 +14,23 @@ from gitsync.model.problems import Problem
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import ObjectSync
 
-AppSync = Literal["Syncing", "Synced", "OutOfSync", "Failed", "Held", "Suspended", "RolledBack", "Orphaned"]
+# Unknown is only served, and never stored, so an older version can still read every record.
+AppSync = Literal[
+    "Syncing", "Synced", "OutOfSync", "Failed", "Held", "Suspended", "RolledBack", "Orphaned", "Unknown"
+]
+BlameTopic = Literal["error", "rollback", "health"]
+BlameCause = Literal[
+    "commit",
+    "suspect",
+    "settings",
+    "drift",
+    "unchanged",
+    "wasHealthy",
+    "outside",
+    "searching",
+    "cutShort",
+    "unknown",
+]
 
 
 class ApiModel(BaseModel):
@@ -47,6 +63,32 @@ class CommitStatus(ApiModel):
     author: str
     subject: str
     time: datetime
+
+
+class Blame(ApiModel):
+    """The commit behind a fault, or why none is named."""
+
+    about: BlameTopic
+    cause: BlameCause
+    message: str  # what the commit did and any doubt about it, or why there is none
+    commit: CommitStatus | None = None  # a fact if the cause is "commit", and a guess if it is "suspect"
+    object: str | None = None  # the broken one
+    release: str | None = None  # the ID of the release that brought the change
+
+    def __str__(self) -> str:
+        if (commit := self.commit) is None:
+            return f"no commit is named: {self.message}"
+        lead = "commit" if self.cause == "commit" else "possibly commit"
+        return f"{lead} {commit.sha[:10]} {commit.subject} by {commit.author}: {self.message}"
+
+
+class Outage(ApiModel):
+    """Something that cannot be read. Apps with the same `of` and `source` are in the same outage."""
+
+    of: Literal["git", "cluster"]
+    source: str = ""  # the Git server, or the path of a local repository
+    since: datetime
+    errors: list[ErrorStatus]  # the cause, and then the app's errors that follow from it
 
 
 class PodStatus(ApiModel):
@@ -141,11 +183,30 @@ class AppSummary(ApiModel):
     object_count: int
     errors: list[ErrorStatus]
     git_errors: list[ErrorStatus] = Field(default_factory=list)  # why the last poll failed; in `errors` too
+    outages: list[Outage] = Field(default_factory=list)
+    blame: Blame | None = None
+    health_blame: Blame | None = None  # if the app is Degraded, and `blame` is about something else
     warnings: list[ErrorStatus] = Field(default_factory=list)  # what gitsync keeps or cannot judge
     held: HoldStatus | None = None
+    from_record: bool = False  # its commit or its settings cannot be read, so only the record is shown
     replica: str | None = None  # the live process that holds it
     replica_unknown: str | None = None  # why a reader of the record cannot tell whether there is one
     recorded_at: datetime | None = None  # when it last changed, where it is read from the record
+
+    @property
+    def own_errors(self) -> list[ErrorStatus]:
+        """The errors that no outage explains."""
+        explained = {error.message for outage in self.outages for error in outage.errors}
+        return [error for error in self.errors if error.message not in explained]
+
+    @property
+    def known_sync(self) -> AppSync:
+        """The state to show. An app that is Failed only because of an outage may well be in sync."""
+        return "Unknown" if self.sync == "Failed" and self.outages and not self.own_errors else self.sync
+
+    @property
+    def blames(self) -> dict[BlameTopic, Blame]:
+        return {blame.about: blame for blame in (self.blame, self.health_blame) if blame}
 
 
 class AppStatus(AppSummary):

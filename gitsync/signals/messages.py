@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 
 from gitsync.model.objects import Json
+from gitsync.model.status import Blame
 from gitsync.signals.transitions import CommitProgress, Notification
 
 _HEADLINES = {
@@ -58,6 +59,7 @@ def webhook_message(notification: Notification, environment: str | None, link: s
             "subject": commit and _clipped(commit.subject),
             "author": commit and _clipped(commit.author),
         },
+        **({"blame": _blame(notification.blame)} if notification.blame else {}),
         **summary.model_dump(include={"repo", "sync", "health", "target", "revision", "pinned"}),
         "errors": [
             error.model_dump() | {"message": _clipped(error.message)}
@@ -87,11 +89,20 @@ def _what_happened(notification: Notification) -> str:
 
 
 def _commit_line(notification: Notification) -> str:
+    blame, commit = notification.blame, notification.commit
     if not notification.sha:
-        return ""
-    commit = notification.commit
+        return _clipped(_capitalised(str(blame)), 2 * _LONGEST_LINE) if blame else ""
     about = f": {_clipped(commit.subject)} ({_clipped(commit.author)})" if commit else ""
-    return f"Commit {notification.sha[:7]}{about}"
+    return f"Commit {notification.sha[:7]}{about}" + (
+        f"\n{_capitalised(_clipped(blame.message))}" if blame else ""
+    )
+
+
+def _blame(blame: Blame) -> Json:
+    found = blame.model_dump(mode="json")
+    if commit := blame.commit:
+        found["commit"] |= {"subject": _clipped(commit.subject), "author": _clipped(commit.author)}
+    return found
 
 
 def _cause(notification: Notification) -> str:
@@ -114,6 +125,10 @@ def _listed(items: Sequence[object]) -> str:
 
 def _clipped(text: str, length: int = _LONGEST_LINE) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def _capitalised(text: str) -> str:
+    return text[:1].upper() + text[1:]
 
 
 def _escaped(text: str) -> str:

@@ -146,6 +146,12 @@ class _Scrape(Collector):
             for app in self._summaries:
                 levels.add_metric((app.name,), level_of(app))
             yield levels
+        outages = (each for app in self._summaries for each in app.outages if each.of == "cluster")
+        yield GaugeMetricFamily(
+            "gitsync_cluster_unreadable_since_timestamp_seconds",
+            "Since when the state of the apps is not known. 0 while the cluster can be read.",
+            next((outage.since.timestamp() for outage in outages), 0),
+        )
         about = "Requests to the Kubernetes API. The code is error where no reply came."
         requests = CounterMetricFamily("gitsync_api_requests", about, labels=("method", "code"))
         for (method, code), count in dict(connection.REQUESTS).items():

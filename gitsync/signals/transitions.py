@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from gitsync.config.sections import Event
-from gitsync.model.status import AppSummary, CommitStatus
+from gitsync.model.status import AppSummary, Blame, BlameTopic, CommitStatus
 
 STABLE_SECONDS = 600.0  # seconds for which an app that flaps must stay healthy to count as recovered
 _FLAPPING: frozenset[Event] = frozenset(("failed", "degraded"))
+_TOPICS: dict[Event, BlameTopic] = {"failed": "error", "degraded": "health", "rolledBack": "rollback"}
 _COMPARED_LENGTH = 500  # the record keeps only the start of a long error
 
 Stage = Literal["pending", "success", "failure", "error"]
@@ -22,6 +23,7 @@ class Notification(NamedTuple):
     sha: str | None  # the commit that it is about
     commit: CommitStatus | None
     ends: tuple[Event, ...] = ()  # the alerts that a recovery ends
+    blame: Blame | None = None
 
 
 class CommitProgress(NamedTuple):
@@ -90,7 +92,7 @@ class TransitionTracker:
                 target, time = self._recovery
                 if target == summary.target and now - time < STABLE_SECONDS:
                     self._flaps_at = target
-            yield _notice(event, summary, _running(summary) if event == "degraded" else summary.target)
+            yield _alert_notice(event, summary)
 
     def _recovered(self, summary: AppSummary, now: float) -> Iterator[Notification]:
         if not _is_healthy(summary):
@@ -131,8 +133,8 @@ class TransitionTracker:
 
 def _alerts(summary: AppSummary) -> Iterator[tuple[Event, object]]:
     """Yields each current alert, with a value that distinguishes it from another of its kind."""
-    if summary.sync == "Failed":
-        yield "failed", [(e.file, e.object, e.message[:_COMPARED_LENGTH]) for e in summary.errors[:1]]
+    if summary.known_sync == "Failed":
+        yield "failed", [(e.file, e.object, e.message[:_COMPARED_LENGTH]) for e in summary.own_errors[:1]]
     if summary.sync == "Held":
         yield "held", summary.held and summary.held.id
     if summary.health == "Degraded":
@@ -166,6 +168,15 @@ def _running(summary: AppSummary) -> str | None:
     if summary.sync == "Syncing" and summary.target_commit:
         return summary.target
     return summary.revision or summary.target
+
+
+def _alert_notice(event: Event, summary: AppSummary) -> Notification:
+    """A fault is about a commit only if that is certain. Git's head may have changed other files."""
+    blame = summary.blames.get(_TOPICS[event]) if event in _TOPICS else None
+    if blame is None:
+        return _notice(event, summary, _running(summary) if event == "degraded" else summary.target)
+    commit = blame.commit if blame.cause == "commit" else None
+    return Notification(event, summary, commit.sha if commit else None, commit, blame=blame)
 
 
 def _notice(event: Event, summary: AppSummary, sha: str | None) -> Notification:

@@ -46,9 +46,10 @@ class BareRepository:
         with logged_in(self._git, self._remote) as git:
             git.run("fetch", "gitsync", f"{sha}:refs/tip", at=self.path, config=named, **options)
 
-    def ancestry(self, sha: str, limit: int) -> list[str]:
+    def ancestry(self, sha: str, limit: int, *, first_parent: bool) -> list[str]:
         """The commit and its ancestors, newest first. No parent comes before its child."""
-        listing = self._git.run("rev-list", sha, "--", at=self.path, date_order=True, max_count=limit)
+        options = {"date_order": True, "max_count": limit, "first_parent": first_parent}
+        listing = self._git.run("rev-list", sha, "--", at=self.path, **options)
         return listing.decode().split()
 
     def copy_from(self, other: BareRepository, refspec: str) -> None:

@@ -97,14 +97,14 @@ class Cache:
                 clone.update()
                 return clone.commits_starting_with(prefix)
 
-    def ancestry(self, sha: str, limit: int, *, tip_of: str | None) -> list[str]:
+    def ancestry(self, sha: str, limit: int, *, tip_of: str | None, first_parent: bool = False) -> list[str]:
         """The commit and its newest ancestors. They are not kept on disk, if the server allows that."""
         scratch = self._open(BareRepository, "ancestry", sha)
         with self._explaining_errors(), self._locked():
             scratch.discard()  # a crash may have left one
             try:
                 scratch.fetch_commits_only(sha, depth=limit)
-                return scratch.ancestry(sha, limit)
+                return scratch.ancestry(sha, limit, first_parent=first_parent)
             except GitError as error:
                 if known_problem(self._remote, error):
                     raise
@@ -113,7 +113,7 @@ class Cache:
             clone = self._full_clone(sha)
             clone.update(also=tip_of)
             try:
-                return clone.ancestry(sha, limit)
+                return clone.ancestry(sha, limit, first_parent=first_parent)
             except GitError:
                 clone.discard()  # in case it is damaged
                 raise self._no_such_commit(sha) from None

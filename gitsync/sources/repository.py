@@ -10,7 +10,7 @@ from typing import TypeVar
 from gitsync.config.app import Address
 from gitsync.config.remotes import NO_REMOTES, Remotes
 from gitsync.config.sections import Auth, Verify
-from gitsync.model.files import Snapshot
+from gitsync.model.files import Commit, Snapshot
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources import objects
 from gitsync.sources import refs as ref_names
@@ -27,6 +27,10 @@ T = TypeVar("T")
 
 _LISTING_SHARE_OF_TIMEOUT = 0.25
 _is_sha = ref_names.FULL_SHA.fullmatch
+
+
+class UnreadableRepository(Failure):
+    """The remote does not list its refs, which affects every app that uses it."""
 
 
 class Repository:
@@ -70,7 +74,7 @@ class Repository:
             listing = _or_failure(self._list_refs, names.values())
             for ref, name in names.items():
                 if isinstance(listing, Failure):
-                    answers[ref] = Failure(*listing.problems)
+                    answers[ref] = UnreadableRepository(*listing.problems)
                 else:
                     answers[ref] = _or_failure(self._look_up, name, listing)
         return answers
@@ -88,6 +92,14 @@ class Repository:
     def lineage(self, sha: str, known: Sequence[str], limit: int) -> list[str]:
         """The commit and its ancestors, newest first, `limit` at most. `known` is the previous answer."""
         return self._lineage.of(self._checked(sha), known, limit)
+
+    def commit(self, sha: str) -> Commit:
+        """Describes a commit. Its submodules are not fetched, so it need not be trusted."""
+        return self._tree(self._checked(sha)).commit
+
+    def first_parents(self, sha: str, limit: int) -> list[str]:
+        """The commit, its first parent and so on, `limit` at most. It asks the remote."""
+        return self._cache.ancestry(self._checked(sha), limit, tip_of=None, first_parent=True)
 
     def parents(self, sha: str) -> list[str]:
         return objects.parents(self._tree(sha).raw_commit)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from itertools import chain, islice
 from typing import Any
 
@@ -9,9 +10,22 @@ from gitsync.config import AppSpec
 from gitsync.model.desired import DesiredSet
 from gitsync.model.kinds import POD
 from gitsync.model.objects import Ref
+from gitsync.model.problems import Failure
 from gitsync.model.redact import REDACTOR, printable
 from gitsync.model.report import SYNCED
-from gitsync.model.status import AppStatus, AppSummary, AppSync, KeptStatus, ObjectStatus, SkippedStatus
+from gitsync.model.status import (
+    AppStatus,
+    AppSummary,
+    AppSync,
+    KeptStatus,
+    ObjectStatus,
+    Outage,
+    SkippedStatus,
+)
+from gitsync.sources.repository import UnreadableRepository
+from gitsync.status.blame.tracker import BlameTracker, Faults
+from gitsync.status.outages import git_outage
+from gitsync.status.reader import declared_entries, recorded_rows
 from gitsync.status.rows import (
     commit_status,
     grace_until,
@@ -36,7 +50,10 @@ class StatusBuilder:
         replica: str,
         inbox: Inbox,
         subscription: Subscription | None,
+        blames: BlameTracker | None = None,
     ) -> None:
+        self._blames = blames
+        self._unreadable_since: datetime | None = None
         self._app = app
         self._state_namespace = state_namespace
         self._replica = replica
@@ -45,8 +62,17 @@ class StatusBuilder:
         self._health = subscription.health if subscription else None
         self._counted: tuple[DesiredSet, int] = {}, 0
 
+    def polled(self, result: str | Failure) -> None:
+        """Notes whether the whole repository is unreadable, as opposed to one missing ref."""
+        is_outage = isinstance(result, UnreadableRepository)
+        self._unreadable_since = (self._unreadable_since or datetime.now(UTC)) if is_outage else None
+
     def summary(self) -> AppSummary:
-        return AppSummary(**self._summary_fields(self._inbox.snapshot()))
+        return self.summary_with_faults()[0]
+
+    def summary_with_faults(self) -> tuple[AppSummary, Faults]:
+        fields, faults = self._fields_and_faults(self._inbox.snapshot())
+        return AppSummary(**fields), faults
 
     def status(self) -> AppStatus:
         state = self._inbox.snapshot()
@@ -64,6 +90,8 @@ class StatusBuilder:
             )
             for ref in refs
         ]
+        if _is_from_record(state):
+            rows = list(recorded_rows(state.inventory, AppSummary(**fields), is_whole=False).values())
         return _status(state, fields, rows)
 
     def needing_attention(self, state: AppState, limit: int) -> AppStatus:
@@ -88,25 +116,37 @@ class StatusBuilder:
     def assumed(self) -> dict[Ref, str]:
         return self._health.assumed() if self._health else {}
 
+    def stored_faults(self) -> list[Any]:
+        return self._blames.stored() if self._blames else []
+
     def _summary_fields(self, state: AppState) -> dict[str, Any]:
+        return self._fields_and_faults(state)[0]
+
+    def _fields_and_faults(self, state: AppState) -> tuple[dict[str, Any], Faults]:
         attempt, controls, listed = state.last_attempt, state.controls, _listed(state)
         is_known = self._health is not None and self._health.is_tracking
         unhealthy = self._health.unhealthy() if self._health else []
         health_message = printable(f"{unhealthy[0][0]}: {unhealthy[0][1].reason}") if unhealthy else None
         errors = chain(
-            state.head.errors,
             attempt.errors if attempt else (),
             state.restore_errors,
             as_errors(self._subscription.problems()) if self._subscription else (),
             state.collect_errors,
             *state.objects.repair_errors.values(),
         )
+        outages = self._outages(state)
+        # An outage comes last, so that it hides no fault of the app's own.
+        errors = chain(errors, state.head.errors) if outages else chain(state.head.errors, errors)
+        faults = self._blames.faults(state, unhealthy if is_known else None) if self._blames else {}
+        if outages and state.fetch.errors:
+            faults = {topic: fault for topic, fault in faults.items() if topic != "error"}
         commits = (
             {**state.commits, fetched.sha: fetched} if (fetched := state.fetch.commit) else state.commits
         )
         if (counted := self._counted)[0] is not listed:
             counted = self._counted = listed, sum(not item.copy_of for item in listed.values())
-        return {
+        fields = {
+            **(self._blames.fields(faults) if self._blames else {}),
             **self._app.source._asdict(),
             "name": self._app.name,
             "ref": self._app.ref,
@@ -128,10 +168,22 @@ class StatusBuilder:
             "object_count": counted[1],
             "errors": list(dict.fromkeys(errors))[:MOST_ERRORS],
             "git_errors": list(state.head.errors),
+            "outages": outages,
             "warnings": [*state.warnings, *_noted_warnings(state)],
             "held": hold_status(state.inventory, controls, self._app.name, self._state_namespace),
             "replica": self._replica or None,
         }
+        return fields | _recorded_fields(state), faults
+
+    def _outages(self, state: AppState) -> list[Outage]:
+        """An app that has never had a commit has no state to show, and may just have a wrong address."""
+        head, last = state.head, state.previous.summary if state.previous else None
+        since, may_have_run = self._unreadable_since, head.sha or state.inventory.revision
+        if not (since and head.errors and (may_have_run or state.record_exists is None)):
+            return []
+        earlier = [outage.since for outage in last.outages] if last and not head.polled_at else []
+        errors = (*head.errors, *state.fetch.errors, *state.restore_errors)
+        return [git_outage(self._app.source.repo, min([since, *earlier]), errors)]
 
     def _live_fields(self, ref: Ref) -> dict[str, Any]:
         """Returns the fields of an object's row that come straight from the informer cache."""
@@ -184,6 +236,20 @@ def _noted_warnings(state: AppState) -> Errors:
     listed = _listed(state)
     noted = ((ref, note) for ref, note in state.objects.notes.items() if note.fix and ref in listed)
     return as_errors(listed[ref].problem(note.message or "", fix=note.fix) for ref, note in noted)
+
+
+def _is_from_record(state: AppState) -> bool:
+    """Whether only the record knows the objects, because the applied commit cannot be loaded."""
+    return bool(state.restore_errors) and state.objects.release is None
+
+
+def _recorded_fields(state: AppState) -> dict[str, Any]:
+    if not _is_from_record(state):
+        return {}
+    last = state.previous.summary if state.previous else None
+    commit = last.revision_commit if last and last.revision == state.inventory.revision else None
+    count = len(declared_entries(state.inventory))
+    return {"from_record": True, "object_count": count, "revision_commit": commit}
 
 
 def _listed(state: AppState) -> DesiredSet:

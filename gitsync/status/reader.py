@@ -70,11 +70,7 @@ def recorded_status(
     except ValidationError:
         raise damaged(store.ref(name, STATUS)) from None
     is_whole = reported.summary is not None and not content.get("moreObjects")
-    rows = {
-        ref: _plain_row(ref, entry, summary, is_whole=is_whole)
-        for ref, entry in sorted(inventory.entries.items())
-        if not entry.left_at and (entry.hashed_name or not entry.collected)
-    }
+    rows = recorded_rows(inventory, summary, is_whole=is_whole and not summary.from_record)
     for *name, why in content.get("assumed", ()):
         if (row := rows.get(Ref(*name))) and row.health:
             rows[Ref(*name)] = row.model_copy(update={"message": why, "health_assumed": True})
@@ -84,6 +80,18 @@ def recorded_status(
     controls = read_controls(store, name) if inventory.awaiting_approval() else Controls()
     held = hold_status(inventory, controls, name, store.namespace)
     return status.model_copy(update={"objects": objects, "held": held})
+
+
+def declared_entries(inventory: Inventory) -> dict[Ref, Entry]:
+    """The entries of the objects that Git declared, without their hashed copies."""
+    entries = inventory.entries.items()
+    return {ref: it for ref, it in entries if not it.left_at and (it.hashed_name or not it.collected)}
+
+
+def recorded_rows(inventory: Inventory, app: AppSummary, *, is_whole: bool) -> dict[Ref, ObjectStatus]:
+    """`is_whole` says that the status lists every object that needs attention, so the others are fine."""
+    entries = sorted(declared_entries(inventory).items())
+    return {ref: _plain_row(ref, entry, app, is_whole=is_whole) for ref, entry in entries}
 
 
 def _summary(reported: ReportedStatus, is_live: Callable[[str], bool]) -> AppSummary:
@@ -102,6 +110,7 @@ def _with_holder(summary: AppSummary, holder: str | None, is_live: Callable[[str
         return summary
     message = f"{holder} has taken it, and has not reported yet"
     unreported = {"sync": "Syncing", "health": "Unknown", "message": message, "health_message": None}
+    unreported |= {"blame": None, "health_blame": None}
     return summary.model_copy(update={"replica": holder, **unreported})
 
 

@@ -11,6 +11,7 @@ from gitsync.model.problems import Failure
 from gitsync.model.status import ApiModel, AppStatus
 from gitsync.sources.lineage import LINEAGE_LENGTH
 from gitsync.sources.repository import Repository
+from gitsync.status.blame.tracker import STORED_AS
 from gitsync.status.builder import StatusBuilder
 from gitsync.store.status_part import HOLDER, write_status
 from gitsync.store.store import RecordPart, Store
@@ -61,6 +62,7 @@ class StatusWriter:
             HOLDER: self._identity,
             "lineage": self._known_lineage(state),
             "assumed": [[*ref, why] for ref, why in sorted(self._builder.assumed().items())[:_MOST_ASSUMED]],
+            STORED_AS: self._builder.stored_faults(),
             "failedJobs": failed[:_MOST_ERRORS],
             "unusedSince": [
                 [*ref, since] for ref, since in sorted(state.unused_since.items())[:_MOST_COPIES]
@@ -83,13 +85,17 @@ class StatusWriter:
 
 def as_stored(status: AppStatus) -> Json:
     """Returns the status part's content, cut so that it always fits a ConfigMap."""
-    lists = {"errors", "git_errors", "warnings", "objects", "kept", "old_copies", "skipped"}
+    lists = {"errors", "git_errors", "outages", "warnings", "objects", "kept", "old_copies", "skipped"}
     content = status.model_dump(mode="json", exclude={*lists, "polled_at", "recorded_at", "replica_unknown"})
     if content["held"]:
         del content["held"]["objects"][_MOST_ITEMS:], content["held"]["alsoDeleted"][_MOST_ITEMS:]
     return _clipped(content) | {
         "errors": _rows(status.errors[:_MOST_ERRORS]),
         "gitErrors": _rows(status.git_errors[:_MOST_ERRORS]),
+        "outages": [
+            outage.model_dump(mode="json") | {"errors": _rows(outage.errors[:_MOST_ERRORS])}
+            for outage in status.outages
+        ],
         "warnings": _rows(status.warnings[:_MOST_ERRORS]),
         "objects": _rows(status.objects[:_MOST_ITEMS], defaults=False),
         "moreObjects": len(status.objects) > _MOST_ITEMS,

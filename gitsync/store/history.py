@@ -33,8 +33,18 @@ class StoredHistory(History):
 def read_history(store: Store, app: str) -> StoredHistory:
     part = store.read(app, HISTORY)
     stored = store.parse(StoredHistory, app, HISTORY, part.content) if part else StoredHistory(history=[])
-    # Format 1 has no release IDs, and its writer drops them.
-    return stored.model_copy(update={"history": [entry.with_id() for entry in stored.history]})
+    entries = [_completed(entry, stored.running) for entry in stored.history]
+    return stored.model_copy(update={"history": entries})
+
+
+def _completed(entry: HistoryEntry, running: HistoryEntry | None) -> HistoryEntry:
+    """Adds what format 1 lacks, and what its writer drops."""
+    if entry.took_effect is None:
+        is_later = running is not None and entry.started_at > running.started_at
+        has_written = not is_later and any(not change.startswith("started ") for change in entry.changes)
+        took_effect = entry is running or entry.was_applied or entry.outcome == "RolledBack" or has_written
+        entry = entry.model_copy(update={"took_effect": took_effect})
+    return entry.with_id()
 
 
 def write_history(store: Store, app: str, stored: StoredHistory, known: RecordPart | None) -> RecordPart:

@@ -232,6 +232,7 @@ def _updated(
     fields: dict[str, Any] = {
         "changes": listed[:_MOST_CHANGES],
         "change_count": entry.change_count + len(changes),
+        "took_effect": bool(entry.took_effect or outcome.began),
     }
     if outcome.plan and (release := outcome.plan.release).output != entry.output:
         definition = release.definition and release.definition.digest

@@ -76,7 +76,9 @@ def with_release(state: AppState, outcome: Outcome) -> AppState:
 def with_attempt(state: AppState, outcome: Outcome, inventory: Inventory) -> AppState:
     """Adds what the status shows of the sync."""
     waiting_for = REDACTOR.text(outcome.waiting.message) if outcome.waiting else None
-    attempt = Attempt(state.head.number, as_errors(outcome.problems), waiting_for, outcome.rollback)
+    is_transient = all(problem.transient for problem in outcome.problems)
+    errors = as_errors(outcome.problems)
+    attempt = Attempt(state.head.number, errors, waiting_for, outcome.rollback, is_transient)
     if outcome.is_blocked:  # so that it reads Syncing from the moment that it resumes
         attempt = (state.attempt or attempt)._replace(head_number=None)
     objects, jobs, plan = state.objects, state.job_results, outcome.plan

@@ -51,6 +51,7 @@ class Attempt(NamedTuple):
     errors: Errors = ()
     waiting_for: str | None = None
     rollback: Rollback | None = None
+    is_transient: bool = False  # all of its errors may clear by themselves
 
 
 @dataclass(frozen=True)
@@ -120,7 +121,7 @@ class AppState:
         """The last sync, or in its place a failed fetch of a commit that no sync has tried yet."""
         attempt = self.attempt or Attempt()
         if self.fetch.errors and self.fetch.sha == self.head.sha and attempt.head_number != self.head.number:
-            return Attempt(self.head.number, self.fetch.errors, rollback=attempt.rollback)
+            return Attempt(self.head.number, self.fetch.errors, rollback=attempt.rollback, is_transient=True)
         return self.attempt
 
     @property

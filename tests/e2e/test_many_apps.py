@@ -220,14 +220,18 @@ def test_a_list_in_git_follows_commits_and_its_last_good_state_outlasts_faults(w
     shows(daemon, a="Synced", b="Failed")
     daemon.close()
 
+    def from_record():
+        return {each["name"]: each["fromRecord"] for each in listing(daemon)["apps"]}
+
     away = world.repo.path.rename(world.folder / "away")
     daemon = start(world)
     (error,) = eventually(lambda: listing(daemon)["errors"])
-    assert (error["file"], error["line"], listing(daemon)["apps"]) == (str(world.folder / "apps.yaml"), 2, [])
+    assert (error["file"], error["line"]) == (str(world.folder / "apps.yaml"), 2)
+    eventually(lambda: from_record() == {"a": True, "b": True})
     away.rename(world.repo.path)
     daemon.poll()
     eventually(lambda: listing(daemon)["errors"][0]["file"] == "list.yaml")
-    assert listing(daemon)["apps"] == []
+    assert from_record() == {"a": True, "b": True}
 
     commit("ac", "c")
     daemon.poll()

@@ -44,7 +44,7 @@ def test_waits_pauses_links_and_repeated_runs(page, world):
     status = daemon.reaches(sync="Synced", health="Healthy")
     altered, history = {}, []
     page.route(f"**/apps/{world.name}", lambda route: route.fulfill(json=status | altered))
-    page.route("**/history", lambda route: route.fulfill(json={"history": history, "rollbackTo": None}))
+    page.route("**/history", lambda route: route.fulfill(json={"history": history, "inCluster": B}))
     page.goto(daemon.url)
 
     def show(**fields):
@@ -65,7 +65,7 @@ def test_waits_pauses_links_and_repeated_runs(page, world):
     expect(situation).to_contain_text(reading("Waiting", "waiting for the app db"))
 
     held = {"id": "1", "reason": "sync is manual", "objects": ["update Deployment/shop/web"], "command": "go"}
-    show(sync="Held", held=held)
+    show(sync="Held", held=held | {"commit": sha, "alsoDeleted": []})
     expect(region(page, "Held for approval")).to_contain_text(
         reading("The commit is held, since sync is manual", "update Deployment/shop/web", "To apply")
     )
@@ -73,23 +73,26 @@ def test_waits_pauses_links_and_repeated_runs(page, world):
     def release(commit, minute, **fields):
         time = f"2026-01-01T00:{minute:02}:00Z"
         usual = {"output": commit, "author": MARKUP, "subject": "", "changes": [], "changeCount": 0}
+        usual |= {"id": commit, "tookEffect": commit != C, "base": A if commit == B else None}
         return usual | {"commit": commit, "startedAt": time, "finishedAt": time, "outcome": "Synced"} | fields
 
     failures = [release(C, minute, outcome="Failed", message=MARKUP) for minute in (9, 8, 7)]
     history[:] = *failures, release(B, 2, healthyAt="2026-01-01T00:03:00Z"), release(A, 1)
     error = {"file": "a b/#.yaml", "line": 3, "object": None, "message": "wrong", "fix": None}
-    show(repo="git@github.com:acme/shop.git", errors=[error], health="Degraded")
+    commit = {"sha": B, "subject": MARKUP, "author": MARKUP}
+    blame = {"about": "health", "cause": "suspect", "commit": commit, "message": "it may lie outside Git"}
+    show(repo="git@github.com:acme/shop.git", errors=[error], health="Degraded", blame=blame)
     expect(region(page, "Errors").get_by_role("link")).to_have_attribute(
         "href", f"https://github.com/acme/shop/blob/{sha}/a%20b/%23.yaml#L3"
     )
-    expect(situation).to_contain_text(reading("The last release was", B[:7], "may lie outside Git"))
+    expect(situation).to_contain_text(reading("Possibly caused by", B[:7], "may lie outside Git"))
     open_tab(page, "History")
     releases = region(page, "Releases").get_by_role("listitem")
     expect(releases).to_have_text(
         [
             reading(C[:7], "Failed", "3 times"),
             reading(B[:7], "In the cluster"),
-            reading(A[:7], "Never healthy"),
+            reading(A[:7], "Never seen healthy"),
         ]
     )
     expect(releases.nth(1).get_by_role("link", name="Diff")).to_have_attribute(

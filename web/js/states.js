@@ -1,6 +1,6 @@
 // What each of the API's states looks like, and how bad it is.
 
-export const TONES_WORST_FIRST = ["bad", "warn", "busy", "idle", "good"];
+export const TONES_WORST_FIRST = ["bad", "warn", "unknown", "busy", "idle", "good"];
 
 const LOOKS = {
   Healthy: { tone: "good", icon: "heart" },
@@ -26,6 +26,7 @@ const LOOKS = {
 export const STANDINGS = {
   bad: { label: "Failing", icon: "warning", one: "is failing", many: "are failing" },
   warn: { label: "Needs attention", icon: "notice", one: "needs attention", many: "need attention" },
+  unknown: { label: "Not known", icon: "question", one: "is in an unknown state", many: "are in an unknown state" },
   busy: { label: "In progress", icon: "clock", one: "is in progress", many: "are in progress" },
   idle: { label: "Left alone", icon: "pause", one: "is left alone", many: "are left alone" },
   good: { label: "Fine", icon: "check", one: "is synced and healthy", many: "are synced and healthy" },
@@ -40,10 +41,27 @@ export function toneOfObject({ sync, health }) {
 }
 
 export function toneOfApp(app) {
-  // An app that Git no longer answers for is still Synced, and must not look fine.
-  if (app.errors.length) return "bad";
+  // An app whose branch is gone is still Synced, and must not look fine.
+  if (ownErrors(app).length || app.health === "Degraded") return "bad";
+  if (app.fromRecord || knownSync(app) === "Unknown" || outageOf(app, "cluster")) return "unknown";
   const tone = toneOfObject({ sync: app.sync, health: isUnjudged(app) ? null : app.health });
-  return isUnattended(app) ? worstTone([tone, "warn"]) : tone;
+  return worstTone([tone, isUnattended(app) && "warn", app.pausedCount > 0 && "idle"]);
+}
+
+/** `of` is "git" or "cluster". */
+export function outageOf({ outages = [] }, of) {
+  return outages.find((outage) => outage.of === of);
+}
+
+/** The errors that no outage lists as its own. */
+export function ownErrors({ errors, outages = [] }) {
+  const explained = new Set(outages.flatMap((outage) => outage.errors.map((error) => error.message)));
+  return errors.filter((error) => !explained.has(error.message));
+}
+
+/** An app that is Failed only because of an outage may well be in sync. */
+export function knownSync(app) {
+  return app.sync === "Failed" && app.outages?.length && !ownErrors(app).length ? "Unknown" : app.sync;
 }
 
 /** No live replica holds it, so its status is only the last one recorded. */

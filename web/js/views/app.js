@@ -3,6 +3,7 @@
 import { h } from "../dom.js";
 import { forgeOf } from "../forge.js";
 import { linkTo } from "../route.js";
+import { ownErrors } from "../states.js";
 import { workloadsOf } from "../topology.js";
 import { cardsView } from "./cards.js";
 import { toolbar } from "./controls.js";
@@ -13,6 +14,7 @@ import { icon } from "./icons.js";
 import { keptPanel, oldCopiesPanel, skippedPanel } from "./leftovers.js";
 import { configErrorsPanel, errorsPanel, heldPanel, warningsPanel } from "./notices.js";
 import { objectsPanel } from "./objects.js";
+import { besideOutages, outageNotices } from "./outages.js";
 import { count, forgeLink } from "./parts.js";
 import { rolloutsPanel } from "./rollouts.js";
 import { situationPanel } from "./situation.js";
@@ -53,10 +55,11 @@ export function appView(store, reader) {
     "div",
     { key: `app ${app.name}`, class: "stack" },
     h("div", { class: "heading" }, h("h1", {}, app.name), toolbar(app, session), sourceView(app)),
+    outageNotices([app], { withEffects: true }),
     situationPanel(app, releases, session),
-    errorsPanel({ errors: app.errors, repo: app.repo, sha: app.pinned ?? app.target }, expanded),
+    errorsPanel({ errors: ownErrors(app), repo: app.repo, sha: app.pinned ?? app.target }, expanded),
     warningsPanel(app, expanded),
-    configErrorsPanel(app.configErrors, expanded),
+    configErrorsPanel(besideOutages(app.configErrors, [app]), expanded),
     heldPanel(app, reader),
     cardsView(app, releases),
     h(

@@ -2,19 +2,21 @@
 
 import { h } from "../dom.js";
 import { linkTo } from "../route.js";
-import { lookOf } from "../states.js";
+import { isUnattended, knownSync, lookOf, outageOf } from "../states.js";
 import { counted, number } from "../words.js";
-import { badge, commitView, healthTone, pinnedView, timeAgo } from "./parts.js";
+import { syncBadge, syncTone, wasSynced } from "./outages.js";
+import { badge, commitView, healthTone, notAppliedView, pinnedView, timeAgo } from "./parts.js";
 
 const SYNC_MEANINGS = {
   Synced: "The cluster matches Git",
-  Syncing: "Applying the latest commit",
+  Syncing: "The sync has not finished yet",
   OutOfSync: "The cluster differs from Git",
   Failed: "The last sync did not finish",
   Held: "Changes wait for approval",
   Suspended: "Nothing is synced or repaired",
   RolledBack: "An earlier commit is in place",
   Orphaned: "No longer in the config",
+  Unknown: "Whether the cluster matches Git is not known",
 };
 
 export function cardsView(app, releases) {
@@ -39,17 +41,35 @@ function healthCard(app) {
   const assumedOnes = linkTo({ app: name, tab: "objects", filter: "assumed healthy" });
   const assumed =
     app.assumedCount > 0 && aside("Assumed for ", h("a", { href: assumedOnes }, counted(app.assumedCount, "object")));
-  return card("Health", healthTone(app), badge(health, healthTone(app)), aside(alike ? detail : none), assumed);
+  const recorded = isUnattended(app) && "As last recorded";
+  const unknown = (outageOf(app, "cluster") || app.fromRecord) && "Its objects cannot be judged now";
+  const meaning = aside(recorded || unknown || (alike ? detail : none));
+  return card("Health", healthTone(app), badge(health, healthTone(app)), meaning, assumed);
 }
 
-function syncCard({ sync, polledAt }) {
-  const polled = polledAt ? ["Git answered ", timeAgo(polledAt)] : "Git has not answered yet";
-  return card("Sync", lookOf(sync).tone, badge(sync), aside(SYNC_MEANINGS[sync]), sync !== "Orphaned" && aside(polled));
+function syncCard(app) {
+  const { name, sync, polledAt, recordedAt, pausedCount } = app;
+  // The record does not hold the time of a poll.
+  const polled = polledAt ? ["Git answered ", timeAgo(polledAt)] : !recordedAt && "Git has not answered yet";
+  const href = linkTo({ app: name, tab: "objects", sync: "Paused" });
+  const paused = pausedCount > 0 && aside(h("a", { href }, counted(pausedCount, "paused object")), " may differ from Git");
+  const meaning = aside(syncMeaning(app));
+  return card("Sync", syncTone(app), syncBadge(app), paused, meaning, sync !== "Orphaned" && polled && aside(polled));
 }
 
-function releaseCard({ name }, releases) {
+function syncMeaning(app) {
+  if (app.sync !== "Synced") return SYNC_MEANINGS[knownSync(app)];
+  if (isUnattended(app)) return "The cluster matched Git when this was recorded";
+  if (wasSynced(app)) return "The last commit that was seen is applied";
+  // With a watch down, an edit would go unnoticed.
+  if (app.errors.length || app.objects.some(({ sync }) => sync === "Unknown")) return "The newest commit is applied";
+  return app.pausedCount > 0 ? "The other objects match Git" : SYNC_MEANINGS.Synced;
+}
+
+function releaseCard(app, releases) {
+  const { name } = app;
   const last = releases?.history[0];
-  if (!last) return card("Last release", "idle", aside(releases && "None yet"));
+  if (!last) return card("Last release", "idle", aside(outageOf(app, "cluster") ? "Not known" : releases && "None yet"));
   const changes = h("a", { href: linkTo({ app: name, tab: "history" }) }, counted(last.changeCount, "change"));
   const when = [last.finishedAt ? "" : "began ", timeAgo(last.finishedAt ?? last.startedAt)];
   return card(
@@ -65,7 +85,7 @@ function releaseCard({ name }, releases) {
 function commitCard(app) {
   const { repo, revision, revisionCommit, target, targetCommit } = app;
   const options = { withExactTime: true };
-  const applied = revision ? commitView(repo, revision, revisionCommit, options) : aside("Nothing is applied yet");
+  const applied = revision ? commitView(repo, revision, revisionCommit, options) : notAppliedView(app);
   return h(
     "div",
     { class: "commits" },

@@ -27,7 +27,7 @@ export function unknownAppView(name) {
   return emptyView(
     "search",
     `No app is named “${name}”`,
-    h("p", {}, "It may have been renamed or removed, or another gitsync may run it."),
+    h("p", {}, "It may have been renamed or removed, another gitsync may run it, or the list of apps may not be read yet."),
     h("p", {}, h("a", { href: linkTo({}) }, "See all apps")),
   );
 }

@@ -1,9 +1,9 @@
 // An app's releases as a timeline, newest first.
 
 import { h } from "../dom.js";
-import { foldRuns, tookEffect } from "../releases.js";
+import { foldRuns, releaseOf } from "../releases.js";
 import { linkTo } from "../route.js";
-import { lookOf } from "../states.js";
+import { lookOf, outageOf } from "../states.js";
 import { counted, duration, exactTime, number } from "../words.js";
 import { controlButton } from "./controls.js";
 import { emptyTab } from "./empty.js";
@@ -18,6 +18,7 @@ export function historyTab(app, { data, failure }, reader) {
       ? emptyTab("warning", "The history could not be read", h("p", {}, failure))
       : h("p", { class: "loading" }, "Loading…");
   if (!data.history.length) {
+    if (outageOf(app, "cluster")) return emptyTab("warning", "The history is not known while the cluster cannot be read");
     return emptyTab(
       "clock",
       "No releases yet",
@@ -25,7 +26,7 @@ export function historyTab(app, { data, failure }, reader) {
     );
   }
   const runs = foldRuns(data.history);
-  const current = runs.find(({ entry }) => tookEffect(entry));
+  const current = releaseOf(data, data.inCluster);
   return h(
     "section",
     { class: "panel", "aria-label": "Releases" },
@@ -54,7 +55,7 @@ function runView(app, run, current, { expanded, session }) {
         "p",
         { class: "marks" },
         badge(outcome),
-        marksOf(run, run === current).map((mark) => [" ", mark]),
+        marksOf(run, entry === current).map((mark) => [" ", mark]),
       ),
       h(
         "p",
@@ -83,8 +84,8 @@ function marksOf({ entry, repeats }, isCurrent) {
     entry.rollback && mark("A rollback", "warn"),
     entry.healthyAt
       ? mark("Became healthy", "good")
-      : tookEffect(entry) && mark(isCurrent ? "Not healthy yet" : "Never healthy", "warn"),
-    isCurrent && mark("In the cluster", "busy"),
+      : entry.tookEffect && mark(isCurrent ? "Not seen healthy yet" : "Never seen healthy", "warn"),
+    isCurrent && mark(["Synced", "Held"].includes(entry.outcome) ? "In the cluster" : "In the cluster, unfinished", "busy"),
   ].filter(Boolean);
 }
 
@@ -115,13 +116,14 @@ function repeatsView({ repo }, { entry, repeats }, expanded) {
   );
 }
 
-function stepsOf(app, { entry, base }, current, session) {
+function stepsOf(app, { entry }, current, session) {
+  const { base, tookEffect } = entry;
   if (app.sync === "Orphaned" || !entry.output) return null;
-  const href = linkTo({ app: app.name, tab: "diff", base, target: base || !tookEffect(entry) ? entry.commit : entry.id });
+  const href = linkTo({ app: app.name, tab: "diff", base, target: base || !tookEffect ? entry.commit : entry.id });
   return [
     h("a", { class: "button", href }, icon("split"), base ? "Diff" : "Diff with the cluster"),
-    tookEffect(entry) &&
-      entry.output !== current.entry.output &&
+    tookEffect &&
+      entry.output !== current?.output &&
       controlButton("rollback", app, session, { label: "Roll back to this", to: entry.id }),
   ];
 }

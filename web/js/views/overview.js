@@ -2,14 +2,15 @@
 
 import { h } from "../dom.js";
 import { countsByTone, lister } from "../listing.js";
-import { suspectOf, wayBack } from "../releases.js";
 import { linkTo } from "../route.js";
-import { isUnattended, STANDINGS, toneOfApp, worstTone } from "../states.js";
+import { isUnattended, outageOf, ownErrors, STANDINGS, toneOfApp, worstTone } from "../states.js";
 import { counted, number, place } from "../words.js";
+import { blameAbout, blameView } from "./blame.js";
 import { controlButton } from "./controls.js";
 import { icon } from "./icons.js";
 import { configErrorsPanel } from "./notices.js";
-import { badge, commitView, countdown, healthTone, mention, meter, pinnedView, shaView, timeAgo } from "./parts.js";
+import { besideOutages, outageNotices, syncBadge } from "./outages.js";
+import { badge, commitView, countdown, healthTone, meter, notAppliedView, pinnedView, shaView } from "./parts.js";
 import { listingPanel, table } from "./table.js";
 
 const list = lister({
@@ -19,18 +20,18 @@ const list = lister({
     [app.name, app.namespace, app.repo, app.path, app.sync, app.health, firstConcern(app)],
     [app.revision, app.target, app.revisionCommit?.subject, app.revisionCommit?.author],
     [app.targetCommit?.subject, app.targetCommit?.author, app.replica],
+    [app.blame?.commit?.sha, app.blame?.commit?.subject, app.blame?.commit?.author, app.pausedCount > 0 ? "paused" : null],
   ],
   facets: ["namespace", "health", "sync"],
 });
 
 export function overview(store, { route, expanded, session }) {
   const { apps, errors } = store.feed.list;
-  const releasesOf = ({ name, sync, health }) =>
-    sync === "Failed" || health === "Degraded" ? store.historyOf(name).data : null;
+  const releasesOf = ({ name, health }) => (health === "Degraded" ? store.historyOf(name).data : null);
   const columns = {
-    App: (app) => appCell(app, releasesOf(app)),
+    App: appCell,
     Health: (app) => badge(app.health, healthTone(app)),
-    Sync: (app) => badge(app.sync),
+    Sync: syncBadge,
     Commit: commitCell,
     "Next step": (app) => nextStep(app, releasesOf(app), session),
   };
@@ -38,13 +39,15 @@ export function overview(store, { route, expanded, session }) {
   return h(
     "div",
     { key: "overview", class: "stack" },
-    configErrorsPanel(errors, expanded),
+    outageNotices(apps),
+    configErrorsPanel(besideOutages(errors, apps), expanded),
     apps.length > 0 && [verdictView(apps), listingPanel({ title: "Apps", listing: list(apps, route), route, body })],
   );
 }
 
 export function verdictText({ apps, errors }) {
-  if (errors.length) return counted(errors.length, "config error");
+  const mistakes = besideOutages(errors, apps).length;
+  if (mistakes) return counted(mistakes, "config error");
   const { subject, predicate } = verdict(apps);
   return `${subject} ${predicate}`;
 }
@@ -59,8 +62,19 @@ function verdict(apps) {
     tone,
     counts: countsByTone(tones),
     subject: affected === apps.length ? everyApp : `${number(affected)} of ${all}`,
-    predicate: STANDINGS[tone][affected === 1 ? "one" : "many"],
+    predicate: standing(tone, affected, apps),
   };
+}
+
+function standing(tone, amount, apps) {
+  const areOnlyPaused = tone === "idle" && apps.every((app) => toneOfApp(app) !== "idle" || app.sync === "Synced");
+  if (areOnlyPaused) return `${amount === 1 ? "has" : "have"} paused objects`;
+  const words = STANDINGS[tone][amount === 1 ? "one" : "many"];
+  return apps.some((app) => app.outages?.length) ? words.replace("synced and ", "") : words;
+}
+
+function pausedText(amount) {
+  return `${counted(amount, "object")} ${amount === 1 ? "is" : "are"} paused`;
 }
 
 function verdictView(apps) {
@@ -69,7 +83,12 @@ function verdictView(apps) {
   const link = tone === "good" ? subject : h("a", { href: linkTo({ show: tone }) }, subject);
   const others = Object.entries(counts)
     .filter(([other, amount]) => amount && other !== tone)
-    .map(([other, amount]) => `${number(amount)} ${STANDINGS[other][amount === 1 ? "one" : "many"]}`);
+    .map(([other, amount]) => `${number(amount)} ${standing(other, amount, apps)}`);
+  const paused = apps.reduce((sum, app) => sum + (app.pausedCount ?? 0), 0);
+  const declared = apps.some((app) => app.outages?.length)
+    ? `${counted(objects, "object")} when last read`
+    : `Git declares ${counted(objects, "object")}`;
+  const facts = [...others, declared, paused > 0 && pausedText(paused)].filter(Boolean);
   return h(
     "section",
     { class: `panel verdict ${tone}` },
@@ -78,16 +97,18 @@ function verdictView(apps) {
       "div",
       {},
       h("h1", { "aria-live": "polite" }, link, ` ${predicate}`),
-      h("p", { class: "aside" }, [...others, `Git declares ${counted(objects, "object")}`].join(" · ")),
+      h("p", { class: "aside" }, facts.join(" · ")),
     ),
     meter(Object.entries(counts)),
   );
 }
 
-function appCell(app, releases) {
-  const suspect = releases && suspectOf(app, releases.history);
+function appCell(app) {
   const concern = firstConcern(app);
-  const more = app.errors.length - 1;
+  const more = ownErrors(app).length - 1;
+  // Whatever else is the matter, a broken workload is not left out.
+  const alsoBroken = app.health === "Degraded" && concern !== app.healthMessage && app.healthMessage;
+  const paused = linkTo({ app: app.name, tab: "objects", sync: "Paused" });
   return [
     h(
       "p",
@@ -99,21 +120,19 @@ function appCell(app, releases) {
     concern && h("p", { key: "concern", class: "message clamped", title: concern }, concern),
     concern === app.healthMessage && countdown(app),
     more > 0 && h("p", { key: "more", class: "aside" }, `and ${counted(more, "more error")}`),
-    suspect &&
-      h(
-        "p",
-        { key: "suspect", class: "suspect" },
-        suspect.healthyAt ? "Last release " : "Since ",
-        mention(app.repo, suspect),
-        ", ",
-        timeAgo(suspect.startedAt),
-      ),
+    app.blame?.about !== "health" && blameView(app, app.blame, { isBrief: true }),
+    alsoBroken && h("p", { key: "broken", class: "message clamped", title: alsoBroken }, alsoBroken),
+    blameView(app, blameAbout(app, "health"), { isBrief: true }),
+    app.pausedCount > 0 &&
+      h("p", { key: "paused", class: "message" }, h("a", { href: paused }, pausedText(app.pausedCount))),
   ];
 }
 
 function firstConcern(app) {
-  const { errors, held, message } = app;
-  const [error] = errors;
+  const { held, fromRecord, healthMessage } = app;
+  const [error] = ownErrors(app);
+  const message = outageOf(app, "cluster") && app.message === healthMessage ? null : app.message;
+  if (fromRecord && !error) return "Only its record is shown, and drift is not repaired";
   if (isUnattended(app)) return "No replica runs it, so this is only its last recorded state";
   if (error) return [place(error), error.object, error.message].filter(Boolean).join(": ");
   if (held) return `Approval is needed for ${counted(held.objects.length, "change")}: ${held.reason}`;
@@ -124,7 +143,7 @@ function commitCell(app) {
   const { repo, revision, revisionCommit, target, targetCommit } = app;
   const wanted = target && target !== revision && ["Wanted: ", shaView(repo, target), " ", targetCommit?.subject];
   return [
-    revision ? commitView(repo, revision, revisionCommit) : h("p", { class: "aside" }, "Nothing is applied yet"),
+    revision ? commitView(repo, revision, revisionCommit) : notAppliedView(app),
     pinnedView(app),
     wanted && h("p", { key: "wanted", class: "aside wanted" }, wanted),
   ];
@@ -133,7 +152,7 @@ function commitCell(app) {
 function nextStep(app, releases, session) {
   if (app.suspended) return controlButton("resume", app, session);
   if (app.held) return controlButton("approve", app, session);
-  const to = app.health === "Degraded" && !app.pinned && releases && wayBack(releases)?.id;
+  const to = app.health === "Degraded" && !app.pinned && releases?.rollbackToRelease;
   if (to) return controlButton("rollback", app, session, { to });
-  return app.errors.length > 0 && h("a", { class: "button", href: linkTo({ app: app.name }) }, "See errors");
+  return ownErrors(app).length > 0 && h("a", { class: "button", href: linkTo({ app: app.name }) }, "See errors");
 }

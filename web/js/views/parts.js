@@ -2,7 +2,7 @@
 
 import { h, svg } from "../dom.js";
 import { forgeOf } from "../forge.js";
-import { isUnjudged, lookOf } from "../states.js";
+import { isUnattended, isUnjudged, lookOf, outageOf } from "../states.js";
 import { age, exactTime, number, place, shortSha, timeLeft } from "../words.js";
 import { icon } from "./icons.js";
 
@@ -13,12 +13,16 @@ export function badge(state, tone = lookOf(state).tone) {
 }
 
 export function healthTone(app) {
-  return isUnjudged(app) ? "idle" : lookOf(app.health).tone;
+  return isUnjudged(app) || (isUnattended(app) && app.health === "Healthy") ? "idle" : lookOf(app.health).tone;
 }
 
 export function pinnedView({ repo, pinned, pinnedRelease }) {
   const release = pinnedRelease && [", ", releaseView(pinnedRelease)];
   return pinned && h("p", { key: "pinned", class: "aside" }, "Pinned to ", shaView(repo, pinned), release);
+}
+
+export function notAppliedView(app) {
+  return h("p", { class: "aside" }, outageOf(app, "cluster") ? "Not known" : "No commit is fully applied yet");
 }
 
 export function releaseView(id) {

@@ -1,22 +1,24 @@
 // The first thing on the page of an app that is not well: what is wrong, which commit did it, and what to press.
 
 import { h } from "../dom.js";
-import { baseOf, suspectOf, tookEffect, wayBack } from "../releases.js";
+import { releaseOf } from "../releases.js";
 import { linkTo } from "../route.js";
-import { isUnattended, isUnjudged, lookOf } from "../states.js";
-import { counted, shortSha } from "../words.js";
+import { isUnattended, isUnjudged, knownSync, lookOf, outageOf } from "../states.js";
+import { counted, fullName, shortSha } from "../words.js";
+import { blameAbout, blameView } from "./blame.js";
 import { controlButton, rollbackButton } from "./controls.js";
 import { icon } from "./icons.js";
-import { countdown, mention, prose, shaView, timeAgo } from "./parts.js";
+import { countdown, prose, shaView, timeAgo } from "./parts.js";
 
-/** The first that applies is shown. Each returns `{state, title, cause, blame, steps}` or nothing. */
-const SITUATIONS = [orphaned, unattended, suspended, failed, rolledBack, degraded, waiting, drifted, unsettled];
+/** The first that applies is shown. Each returns `{state, title, cause, topic, remark, steps}` or nothing. */
+const SITUATIONS = [orphaned, fromRecord, unattended, suspended, failed, rolledBack, degraded, waiting, drifted, unsettled];
 
 export function situationPanel(app, releases, session) {
-  const facts = { app, session, entries: releases?.history ?? [], rollbackTo: releases && wayBack(releases) };
+  const rollbackTo = releaseOf(releases, releases?.rollbackToRelease);
+  const facts = { app, session, releases, entries: releases?.history ?? [], rollbackTo };
   const found = SITUATIONS.map((describe) => describe(facts)).find(Boolean);
   if (!found) return null;
-  const { state, title, cause, blame, steps } = found;
+  const { state, title, cause, topic, remark, steps } = found;
   const look = lookOf(state);
   // Whatever else is the matter, a broken workload is not left to the small print.
   const alsoBroken =
@@ -30,11 +32,13 @@ export function situationPanel(app, releases, session) {
       { class: "account" },
       h("h2", {}, title),
       cause && h("p", { key: "cause", class: "message" }, prose(cause)),
+      blameView(app, blameAbout(app, topic)),
+      remark && h("p", { key: "remark" }, remark),
       alsoBroken &&
         h("p", { key: "broken", class: "message" }, h("strong", { class: "failure bad" }, "Degraded: "), alsoBroken),
       app.graceUntil && app.healthMessage !== cause && h("p", { key: "failing", class: "message" }, app.healthMessage),
+      topic !== "health" && blameView(app, blameAbout(app, "health")),
       countdown(app),
-      blame && h("p", { key: "blame", class: "blame" }, blame),
     ),
     h("div", { class: "steps" }, steps),
   );
@@ -44,14 +48,22 @@ function orphaned({ app }) {
   return app.sync === "Orphaned" && { state: "Orphaned", title: "This app has left the config", cause: app.message };
 }
 
+function fromRecord({ app }) {
+  if (!app.fromRecord || knownSync(app) === "Failed") return null;
+  const remark = isUnattended(app)
+    ? ["It was recorded ", timeAgo(app.recordedAt), ", and may have changed since."]
+    : "Its commit cannot be loaded, so its objects are not watched and drift is not repaired.";
+  return { state: "Unknown", title: "Only the record of this app is shown", cause: app.message, remark };
+}
+
 function unattended({ app }) {
   if (!isUnattended(app)) return null;
-  const blame = [
+  const remark = [
     "What you see was recorded ",
     timeAgo(app.recordedAt),
     ". A replica takes it once the last one's Lease has expired.",
   ];
-  return { state: "Unknown", title: "No replica runs this app", blame };
+  return { state: "Unknown", title: "No replica runs this app", remark };
 }
 
 function suspended({ app, session }) {
@@ -66,36 +78,33 @@ function suspended({ app, session }) {
 }
 
 function failed(facts) {
-  const { app, entries } = facts;
-  if (app.sync !== "Failed") return null;
-  if (!app.target) return { state: "Failed", title: "Git cannot be read" };
-  const release = suspectOf(app, entries);
-  if (release?.outcome !== "Failed") return { state: "Failed", title: "The last sync failed" };
-  const isHarmless = !tookEffect(release) && app.revision;
+  const { app, releases, entries } = facts;
+  if (knownSync(app) !== "Failed") return null;
+  if (!app.target && app.gitErrors?.length) return { state: "Failed", title: "Git cannot be read" };
+  const [release] = entries;
+  if (release?.outcome !== "Failed") return { state: "Failed", title: "The last sync failed", topic: "error" };
+  const effect = release.changeCount ? "It ended before the app's objects were applied" : "It changed nothing";
+  const isIntact = !release.tookEffect && app.revision && releaseOf(releases, releases.inCluster)?.outcome === "Synced";
   return {
     state: "Failed",
-    title: tookEffect(release) ? "A release failed part of the way" : "A commit cannot be applied",
-    blame: [
-      "Failing since ",
-      mention(app.repo, release),
-      isHarmless ? [". It changed nothing, and ", shaView(app.repo, app.revision), " is still in place."] : ".",
-    ],
+    title: release.tookEffect ? "A release failed part of the way" : "A commit cannot be applied",
+    topic: "error",
+    remark: isIntact && [`${effect}, and `, shaView(app.repo, app.revision), " is still in place."],
     steps: [
-      releaseDiffLink(facts, release),
-      (app.health === "Degraded" || tookEffect(release)) && rollbackButton(facts, true),
+      releaseDiffLink(app, releaseOf(releases, app.blame?.release) ?? release),
+      (app.health === "Degraded" || release.tookEffect) && rollbackButton(facts, true),
     ],
   };
 }
 
-function rolledBack({ app, entries, session }) {
+function rolledBack({ app, session }) {
   if (app.sync !== "RolledBack") return null;
-  const undone = entries.find((entry) => entry.outcome === "RolledBack");
   return {
     state: "RolledBack",
     title: `Rolled back to ${shortSha(app.pinned ?? app.revision)}`,
     cause: app.message,
-    blame: [
-      undone && ["It undid ", mention(app.repo, undone), ". "],
+    topic: "rollback",
+    remark: [
       app.pinnedRelease && ["It brought back release ", h("code", {}, app.pinnedRelease), ". "],
       "Commit a fix, and the app follows Git again by itself.",
     ],
@@ -108,26 +117,24 @@ function rolledBack({ app, entries, session }) {
 }
 
 function degraded(facts) {
-  const { app, entries } = facts;
+  const { app, releases } = facts;
   if (app.health !== "Degraded") return null;
   const broken = app.objects.filter((object) => object.health === "Degraded");
-  const [first] = broken;
   const others = broken.length > 1 ? ` and ${counted(broken.length - 1, "other object")} are` : " is";
-  const release = suspectOf(app, entries);
-  const which = release && [mention(app.repo, release), ", ", timeAgo(release.startedAt)];
-  const blame = release?.healthyAt
-    ? ["The last release was ", which, ". It was healthy at first, so the cause may lie outside Git."]
-    : ["Not healthy since ", which, "."];
+  const blame = blameAbout(app, "health");
+  // The daemon blames a commit for the worst object, which the health message is about.
+  const first = broken.find((object) => fullName(object) === blame?.object) ?? broken[0];
   return {
     state: "Degraded",
     title: first ? `${first.kind} ${first.name}${others} Degraded` : "Degraded",
     cause: first?.message ?? app.healthMessage,
-    blame: release && blame,
-    steps: release && [releaseDiffLink(facts, release), rollbackButton(facts, !release.healthyAt)],
+    topic: "health",
+    steps: [releaseDiffLink(app, releaseOf(releases, blame?.release)), rollbackButton(facts, Boolean(blame?.commit))],
   };
 }
 
 function waiting({ app }) {
+  if (outageOf(app, "cluster")) return null;
   return app.sync === "Syncing" && app.message && { state: "Syncing", title: "Waiting", cause: app.message };
 }
 
@@ -140,13 +147,13 @@ function drifted({ app }) {
 
 function unsettled({ app }) {
   const title = { Progressing: "Not healthy yet", Unknown: "Its health is not known" }[app.health];
+  if (outageOf(app, "cluster")) return null;
   return title && !isUnjudged(app) && app.message && { state: app.health, title, cause: app.message };
 }
 
 /** A commit that did not render has no diff. */
-function releaseDiffLink({ app, entries }, release) {
-  const base = baseOf(entries, entries.indexOf(release));
-  return base && release.output && diffLink(app, { base, target: release.commit }, "See what it changed");
+function releaseDiffLink(app, { base, output, commit } = {}) {
+  return base && output && diffLink(app, { base, target: commit }, "See what it changed");
 }
 
 function diffLink({ name }, commits, label) {

@@ -1,0 +1,65 @@
+// One notice for each outage, however many apps it affects, and the states that it leaves in doubt.
+
+import { h } from "../dom.js";
+import { knownSync, lookOf } from "../states.js";
+import { counted, exactTime } from "../words.js";
+import { icon } from "./icons.js";
+import { badge, prose, timeAgo } from "./parts.js";
+
+const WORDS = {
+  cluster: {
+    title: () => "The cluster cannot be read",
+    effect: (whom) => `The health and the sync state of ${whom} are not known.`,
+  },
+  git: {
+    title: (source) => `Git at ${source} cannot be read`,
+    effect: (whom) => `Whether there are newer commits for ${whom} is not known.`,
+  },
+};
+
+/** With `withEffects`, a notice also lists the errors that follow from the outage. */
+export function outageNotices(apps, { withEffects = false } = {}) {
+  const all = apps.flatMap((app) => app.outages ?? []);
+  return [...Map.groupBy(all, ({ of, source }) => `${of} ${source}`)].map(([key, alike]) => {
+    const { of, source, since, errors } = alike.reduce((a, b) => (new Date(b.since) < new Date(a.since) ? b : a));
+    const messages = new Set((withEffects ? errors : errors.slice(0, 1)).map((error) => error.message));
+    const fix = errors[0]?.fix;
+    return h(
+      "section",
+      { key, class: "panel situation warn", "aria-label": "Outage" },
+      icon("warning"),
+      h(
+        "div",
+        { class: "account" },
+        h("h2", {}, WORDS[of].title(source)),
+        h(
+          "p",
+          {},
+          ["It first failed ", timeAgo(since), ` (${exactTime(since)}). `],
+          WORDS[of].effect(withEffects ? "this app" : counted(alike.length, "app")),
+        ),
+        [...messages].map((message) => h("p", { key: message, class: "message aside" }, message)),
+        fix && h("p", { key: "fix", class: "message" }, h("strong", { class: "fix" }, "Fix"), " ", prose(fix)),
+      ),
+    );
+  });
+}
+
+/** The config's errors, without those that a notice gives already. */
+export function besideOutages(errors, apps) {
+  const told = new Set(apps.flatMap((app) => app.outages ?? []).flatMap((each) => each.errors.map((e) => e.message)));
+  return errors.filter((error) => !told.has(error.message));
+}
+
+export function syncTone(app) {
+  return wasSynced(app) ? "idle" : lookOf(knownSync(app)).tone;
+}
+
+export function syncBadge(app) {
+  return wasSynced(app) ? h("span", { class: "badge idle" }, icon("clock"), "Was Synced") : badge(knownSync(app));
+}
+
+/** It matched the last commit that was seen, which may no longer be the newest. */
+export function wasSynced(app) {
+  return app.sync === "Synced" && Boolean(app.gitErrors?.length || app.fromRecord);
+}
