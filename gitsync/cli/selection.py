@@ -14,8 +14,8 @@ from gitsync.store.store import STATUS, Store
 AppPatterns = Annotated[
     list[str] | None,
     typer.Argument(
-        metavar="[APP]...",
-        help="The apps, by name or by a glob such as 'shop-*'.",
+        metavar="APP",
+        help="One or more apps, by name or by a glob such as 'shop-*'.",
         show_default=False,
         autocompletion=app_names,
     ),
