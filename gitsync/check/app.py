@@ -86,12 +86,11 @@ class AppChecker:
         return None if policy_in(manifest, ref, self.app).mode == "ignore" else ref
 
     def _note_render_problems(self) -> None:
-        problems, lacks = self._render.problems, self._render.lacks
-        if lacks and problems and all(map(_may_need_the_cluster, problems)):
-            self._warnings += problems
-            self._unchecked[None, None, f"the chart does not render without {lacks}"] = 0
+        if reason := self._render.why_unchecked:
+            self._warnings += self._render.problems
+            self._unchecked[None, None, reason] = 0
         else:
-            self.errors += problems
+            self.errors += self._render.problems
 
     def _check_own_rules(self) -> None:
         """Finds what a sync refuses before it asks the server, such as duplicates and bad annotations."""
@@ -175,7 +174,3 @@ def _as_sent(body: Json) -> Json:
 def _is_allowed_repeat(violation: Violation, body: Json) -> bool:
     """Whether gitsync writes this list in spite of its repeats, as kubectl does."""
     return any(path[-2] == f"f:{violation.path[-2]}" for path in repeated_paths(body))
-
-
-def _may_need_the_cluster(problem: Problem) -> bool:
-    return problem.message.startswith("helm failed") and "parse error" not in problem.message

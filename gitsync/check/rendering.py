@@ -13,7 +13,7 @@ from gitsync.model.kinds import CRD
 from gitsync.model.objects import Json, Rendered, group_kind_of
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import Redactor, resembles_secret, secret_values
-from gitsync.render.app import Renderer
+from gitsync.render.app import NeedsKeys, Renderer
 from gitsync.render.context import Capabilities, Context, HelmRun
 from gitsync.render.sops.placeholders import placeholder
 from gitsync.sources.remote_base import open_remote_base
@@ -29,6 +29,7 @@ class OfflineRender:
     sha: str = ""
     rendered: Rendered = field(default_factory=lambda: Rendered((), ()))
     problems: tuple[Problem, ...] = ()
+    why_unchecked: str | None = None  # set if a sync may not have those problems
     redactor: Redactor = field(default_factory=Redactor)
     saw_apis: bool = False  # a chart was told which APIs the cluster has
     lacks: str | None = None  # what a chart would have read from the cluster
@@ -73,8 +74,16 @@ def render_offline(
         require_manifests(rendered, app)
     except Failure as failure:
         result.problems = failure.problems
+        if isinstance(failure, NeedsKeys):
+            result.why_unchecked = "it does not render without its keys"
+        elif result.lacks and all(map(_may_need_the_cluster, failure.problems)):
+            result.why_unchecked = f"the chart does not render without {result.lacks}"
     else:
         bodies = (manifest.body for manifest in rendered.manifests if resembles_secret(manifest.body))
         values = [value for body in bodies for value in secret_values(body)]
         result.redactor.remember("rendered", values, rendered.masking.public)
     return result
+
+
+def _may_need_the_cluster(problem: Problem) -> bool:
+    return problem.message.startswith("helm failed") and "parse error" not in problem.message

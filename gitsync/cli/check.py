@@ -116,9 +116,15 @@ def _say(result: CommitCheck) -> None:
     for app in result.apps:
         for text, style in _lines(app):
             say(text, style)
-    has_errors = result.errors or any(app.errors for app in result.apps)
-    verdict = "Valid" if result.valid else "Not valid" if has_errors else "Not valid with --strict"
-    say(f"{verdict}. The schemas are those of Kubernetes {result.kubernetes_version}.", "bold")
+    say(f"{_verdict(result)}. The schemas are those of Kubernetes {result.kubernetes_version}.", "bold")
+
+
+def _verdict(result: CommitCheck) -> str:
+    if result.errors or any(app.errors for app in result.apps):
+        return "Not valid"
+    if not result.valid:
+        return "Not valid with --strict"
+    return "Valid, apart from what was not checked" if any(app.unchecked for app in result.apps) else "Valid"
 
 
 def _lines(app: AppCheck) -> Iterator[tuple[str, str]]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import posixpath
+import re
 import time
 from collections.abc import Mapping
 from contextlib import closing
@@ -38,6 +39,7 @@ from gitsync.runtime.process import ProcessLimits, ProcessRunner
 _UNPINNED_SECONDS = 300
 _STDERR_BYTES = 256 * 1024
 _BY_VALUES_SCHEMA = "specifications of the schema"
+_UNMATCHED_PATCH = re.compile(r"no matches for|no resource matches|nothing selected by")
 TOOL_TIMEOUT = 120.0
 
 
@@ -78,6 +80,10 @@ class Inputs:
 
 class MissingPath(Failure):
     """The app's path is not in the commit."""
+
+
+class NeedsKeys(Failure):
+    """A keyless render failed, and may succeed with the keys."""
 
 
 class _Render(NamedTuple):
@@ -167,7 +173,14 @@ class Renderer:
             if sops.is_keyless and sops.secrets and state.checks_schemas and _BY_VALUES_SCHEMA in error.cause:
                 return self._without_values_schema(state)
             decoys = self._with_decoys(state, start, checks_schemas="schema" in error.cause)
-            raise Failure(masked_error(state, error, decoys)) from None
+            problem = masked_error(state, error, decoys)
+            if sops.unknown_objects and _UNMATCHED_PATCH.search(error.cause):
+                cause = "the whole object is encrypted, so without keys no patch can match it"
+                fix = "encrypt only its values, with sops's encrypted_regex"
+                raise NeedsKeys(
+                    problem, *(Problem(cause, fix, file) for file in sops.unknown_objects)
+                ) from None
+            raise Failure(problem) from None
         manifests = pair_renders(*self._finisher.finish(state, renders, variables))
         masking = self._tracer.masking(state, renders[0], self._with_decoys(state, start))
         names = {self._app.name, self._app.namespace, *names_in(manifests)}

@@ -84,7 +84,8 @@ def test_the_text_names_the_version_and_what_was_not_checked(checkout):
         [
             "not checked: Widget in example.com/v1 (1 object): no CRD in these apps has its schema",
             "shop: 2 objects, 0 errors, 1 not checked",
-            f"Valid. The schemas are those of Kubernetes {built_in().version}.",
+            "Valid, apart from what was not checked."
+            f" The schemas are those of Kubernetes {built_in().version}.",
         ],
     )
     assert checkout.run(*flags, "--strict").returncode == 1
@@ -205,6 +206,17 @@ def test_encrypted_values_pass_and_plaintext_beside_them_is_a_warning(checkout, 
         )
         == 1
     )
+
+
+def test_a_patch_for_a_fully_encrypted_object_is_no_error(checkout, key):
+    files = {
+        "kustomization.yaml": "resources: [secret.yaml]\npatches: [{path: patch.yaml}]\n",
+        "secret.yaml": key.encrypt(as_yaml(secret())),
+        "patch.yaml": as_yaml(obj("v1", "Secret", "password", immutable=True)),
+    }
+    app = checkout.check(files)
+    assert (app["errors"], app["unchecked"][0]["reason"]) == ([], "it does not render without its keys")
+    assert len(checkout.check(files | {"secret.yaml": as_yaml(secret("other"))})["errors"]) == 1
 
 
 def test_no_message_has_a_value(checkout):

@@ -18,7 +18,7 @@ from gitsync.render.parse.reader import documents_in
 from gitsync.render.remote.hosts import AllowedHosts
 from gitsync.render.sops.formats import Encrypted, as_encrypted, cannot_decrypt, decrypted_values
 from gitsync.render.sops.key_servers import check_key_servers
-from gitsync.render.sops.placeholders import with_decoys, with_placeholders
+from gitsync.render.sops.placeholders import hides_an_object, with_decoys, with_placeholders
 from gitsync.render.workspace import Workspace
 from gitsync.runtime.process import ExitError, network_variables
 
@@ -65,6 +65,9 @@ class Decryptor:
         self._limits = limits
         self._used: dict[tuple[str, bytes], Plaintext] = {}
         self.secrets: set[str] = set()
+        self.unknown_objects: list[
+            str
+        ] = []  # the files in which, with no keys, even an object's name is unknown
 
     @property
     def is_keyless(self) -> bool:
@@ -80,6 +83,8 @@ class Decryptor:
         ]
 
     def decrypt_all(self, files: Sequence[Encrypted]) -> list[Plaintext]:
+        if self.is_keyless:
+            self.unknown_objects += (file.path for file in files if hides_an_object(file))
         results = self._workspace.in_parallel(self._decrypt, files)
         plaintexts = [result for result in results if isinstance(result, Plaintext)]
         self.add_secrets([secret for plaintext in plaintexts for secret in plaintext.secrets])

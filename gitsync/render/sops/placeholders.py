@@ -107,6 +107,10 @@ def with_placeholders(file: Encrypted) -> bytes:
     return (json.dumps(bodies[0]) if file.format == "json" else to_yaml(bodies)).encode()
 
 
+def hides_an_object(file: Encrypted) -> bool:
+    return any(_hides_what_it_is(document.value) for document in file.documents)
+
+
 def _hides_what_it_is(body: Any) -> bool:
     return any(map(_is_encrypted, identity_of(body).values()))
 
