@@ -80,5 +80,5 @@ def _as_resource(schema: Json) -> Json:
     """Adds the fields that every object has. A CRD may restrict the name, and nothing else in `metadata`."""
     fields, metadata = schema.get("properties", {}), built_in().metadata
     restrictions = {"allOf": [fields["metadata"]]} if "metadata" in fields else {}
-    standard = {"apiVersion": {"type": "string"}, "kind": {"type": "string"}}
+    standard = {key: {"type": "string", "minLength": 1} for key in ("apiVersion", "kind")}
     return schema | {"properties": standard | fields | {"metadata": metadata | restrictions}}

@@ -101,14 +101,14 @@ def test_check_agrees_with_the_api_server(world):
     theirs = errors_by_file(world.cli("diff", *source))
 
     counts, wrong = Counter(), []
-    for number, (name, path, _) in enumerate(cases):
+    for number, (name, path, body) in enumerate(cases):
         found, refused = ours.get(f"{number}.yaml"), theirs.get(f"{number}.yaml")
         counts.update({(name, "all"): 1, (name, "refused"): bool(refused), (name, "found"): bool(found)})
         # The server's other rules, such as that a selector matches its template, are in no schema.
         is_about_the_schema = refused and "kubectl explain" in (refused[0]["fix"] or "")
         if found and not refused:
             wrong.append(("false error", name, path, found))
-        elif refused and not found and (is_about_the_schema or name == "valid"):
+        elif refused and not found and (is_about_the_schema or name == "valid" or body["kind"] == "Widget"):
             wrong.append(("missed", name, path, refused))
         elif (
             is_about_the_schema and name in ("misspelt", "wrong type") and not adds_a_container(cases[number])
