@@ -53,9 +53,7 @@ def run(
         raise BadUsage(Problem("--page-url takes an address such as https://example.com/gitsync/"))
     settings = syncing.settings(cluster)
     settings = replace(settings, page_url=page_url or None, allowed_hosts=tuple(allow_host or ()))
-    if len(set(source.app or ())) > 1:
-        raise BadUsage(Problem("run takes one --app", "list only these apps in the config file"))
-    daemon = Daemon(config, settings, cluster.connect, only=source.app[0] if source.app else None)
+    daemon = Daemon(config, settings, cluster.connect, only=source.app or ())
     gc.freeze()  # what is loaded by now stays, so the collector need not go through it again
     await_signal = _catch_signals()
     with serving(daemon, Listener(*address)) as url:

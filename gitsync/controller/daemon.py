@@ -6,7 +6,7 @@ import gc
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 from gitsync.apps.config_watch import SECONDS_BETWEEN_CHECKS, ConfigWatch
 from gitsync.apps.lookups import Found, Lookup
@@ -22,6 +22,7 @@ from gitsync.controller.manager import WorkerManager
 from gitsync.controller.orphans import Orphans
 from gitsync.controller.polling import Poller, Pollers, SeenCommits
 from gitsync.controller.probes import Probes
+from gitsync.controller.refreshing import Refresher
 from gitsync.controller.service import Service, Subscribers
 from gitsync.controller.sharding import Replica, Sharding
 from gitsync.controller.unlisted import UnlistedApps
@@ -50,7 +51,7 @@ class Daemon:
         settings: Settings,
         connect: Callable[[], Connection],
         *,
-        only: str | None = None,
+        only: Collection[str] = (),
     ) -> None:
         """With `only`, the other apps are not run, but objects can still be handed over to them."""
         config = apps if isinstance(apps, Config) else Config.of(apps)
@@ -107,6 +108,14 @@ class Daemon:
         self._free_memory = queue.task(chores, _free_memory)
         self._settle()
         self._controls = ControlsWatch(store, settings.watch_timeout, self._controls_changed)
+        self._refresher = Refresher(
+            installation,
+            queue,
+            manager,
+            self._pollers,
+            self._sharding,
+            lambda: self._registry.snapshot().lookups,
+        )
 
     def start(self) -> None:
         self._is_started = True
@@ -127,6 +136,7 @@ class Daemon:
             self._pollers.keep({})
         self.queue.stop()
         self._controls.stop()
+        self._refresher.stop()
         if self._orphans:
             self._orphans.stop()
         workers, patience = self._manager.workers, min(deadline, time.monotonic() + _SECONDS_TO_RECORD_WRITES)
@@ -142,7 +152,7 @@ class Daemon:
             if self._is_stopped:
                 return
             found, held = self._registry.snapshot(), self._sharding.held
-            wanted = {name: app for name, app in found.apps.items() if self._only in (None, name)}
+            wanted = {name: app for name, app in found.apps.items() if not self._only or name in self._only}
             self._manager.want(wanted, held)
             self._directory.set_apps(found.apps, found.unsettled, ran=self._manager.workers.keys())
             self._pollers.keep(_intervals(wanted, found.lookups))
@@ -174,8 +184,9 @@ class Daemon:
 
     def _config_problems(self, found: AppSet) -> list[Problem]:
         problems = [*self._file_problems, *found.problems]
-        if self._only and found.complete and self._only not in found.apps:
-            problems.append(Problem(f"there is no app named {self._only}", "add it, or correct --app"))
+        for name in self._only:
+            if found.complete and name not in found.apps:
+                problems.append(Problem(f"there is no app named {name}", "add it, or correct --app"))
         return problems
 
     def _poll_for_new_apps(self) -> None:

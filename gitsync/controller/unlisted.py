@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from datetime import UTC, datetime
 from typing import Any
 
@@ -16,7 +17,7 @@ _NOT_RUN = "gitsync does not run it until the list of apps can be read, so drift
 
 
 class UnlistedApps:
-    def __init__(self, statuses: StatusWatch, only: str | None) -> None:
+    def __init__(self, statuses: StatusWatch, only: Collection[str]) -> None:
         self._statuses = statuses
         self._only = only
         self._apps = AppSet()
@@ -32,7 +33,7 @@ class UnlistedApps:
     def summary(self, name: str, holder: str | None) -> AppSummary | None:
         """`holder` is the live replica that has the app, which may have read the list earlier."""
         apps, since, last = self._apps, self._unreadable_since, self._statuses.of(name).summary
-        if apps.complete or name not in self._statuses.by_app or self._only not in (None, name):
+        if apps.complete or name not in self._statuses.by_app or (self._only and name not in self._only):
             return None
         last = last or summary_from(name, Inventory())  # its holder ended before it reported
         if last.sync == "Orphaned":
