@@ -5,10 +5,9 @@ from typing import Any
 
 import typer
 
-from gitsync.cli.options import BadUsage
-from gitsync.model.problems import Problem
+from gitsync.cli.output import say
 
-# Each chooses what a command works on. With only the last value, it would succeed and leave the others out.
+# Each chooses what a command works on. The last value counts, since scripts override flags by appending.
 _ONLY_ONCE = {
     "--config": "put the apps into one file",
     "--repo": "list the apps in a file, and pass it with --config",
@@ -17,7 +16,6 @@ _ONLY_ONCE = {
     "--base": "run the command once for each",
     "--worktree": "run the command once for each",
     "--revision": "run the command once for each",
-    "--id": "give the id of the list that is held now",
 }
 
 
@@ -33,7 +31,7 @@ def given_flags(command: Any, arguments: list[str]) -> dict[str, list[str]]:
     return {flag.opts[0]: values[flag.name] for flag in flags if flag.name in values}
 
 
-def refuse_repeats(given: dict[str, list[str]]) -> None:
+def warn_of_repeats(given: dict[str, list[str]]) -> None:
     for flag, fix in _ONLY_ONCE.items():
         if len(set(given.get(flag, ()))) > 1:
-            raise BadUsage(Problem(f"{flag} takes one value, and was given several", fix))
+            say(f"warning: only the last {flag} counts; to cover all, {fix}", "yellow", stderr=True)

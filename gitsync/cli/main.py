@@ -61,13 +61,12 @@ class _LazyGroup(TyperGroup):
         name, _, rest = super().resolve_command(ctx, args)
         command = load_command(name) if name else None
         if command and not ctx.resilient_parsing:
-            from gitsync.cli.arguments import given_flags, refuse_repeats
+            from gitsync.cli.arguments import given_flags, warn_of_repeats
 
             given = given_flags(command, rest)
             JSON_REPLY.is_wanted = given.get("--output", [])[-1:] == ["json"]
-            # A Pod's arguments are often overridden by appending, and an upgrade must not stop that daemon.
-            if name != "run":
-                refuse_repeats(given)
+            if name != "run":  # its output is a log
+                warn_of_repeats(given)
         return name, command, rest
 
     def invoke(self, ctx: Any) -> Any:

@@ -53,7 +53,6 @@ def test_app_can_be_repeated_and_other_choices_cannot(world, gitsync):
     done = gitsync("render", *source, "--app", "nope", "--app", "a")
     assert (done.code, "there is no app named nope" in done.err) == (2, True)
 
-    done = gitsync("diff", "--repo", world.repo.url, "--path", "apps/a", "--path=apps/b", "-o", "json")
-    assert done.code == 2
-    assert done.json["errors"][0]["message"] == "--path takes one value, and was given several"
-    assert gitsync("render", "--repo", world.repo.url, "--path", "apps/a", "--path=apps/a").code == 0
+    done = gitsync("render", "--repo", world.repo.url, "--path", "apps/a", "--path=apps/b")
+    assert (done.code, "name: b" in done.out, "only the last --path counts" in done.err) == (0, True, True)
+    assert gitsync("render", "--repo", world.repo.url, "--path", "apps/a", "--path=apps/a").err == ""
