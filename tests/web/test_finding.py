@@ -56,8 +56,8 @@ def test_a_search_is_in_the_address_and_leads_to_the_row(page, world):
 def test_the_graph_tells_apart_long_names_and_tags_that_differ_only_at_the_end(page, world):
     stem = "payments-reconciliation-worker-europe"
     tag = "registry.example/team/payments-reconciliation-worker:2026.12.31-release-candidate-build-"
-    ends = "1", "2", "3-with-a-shared-suffix", "4-with-a-shared-suffix"
-    workloads = [deployment(f"{stem}-{end}", f"{tag}{end[0]}", config=f"{stem}-{end}") for end in ends]
+    ends = "1", "2", *(f"{zone}-with-a-shared-suffix-{end}" for zone, end in ("a1", "b1", "b2"))
+    workloads = [deployment(f"{stem}-{end}", f"{tag}{end}", config=f"{stem}-{end}") for end in ends]
     world.commit(*workloads, *(config_map(f"{stem}-{end}") for end in ends))
     daemon = world.daemon()
     daemon.reaches(sync="Synced", health="Healthy")
@@ -66,9 +66,9 @@ def test_the_graph_tells_apart_long_names_and_tags_that_differ_only_at_the_end(p
         page.set_viewport_size(size)
         for column in ("workload", "pods", "config"):
             names = page.locator(f".node.{column} .name")
-            expect(names).to_have_count(4)
+            expect(names).to_have_count(5)
             visible = names.evaluate_all(VISIBLE_TEXT)
-            assert len(set(visible)) == 4, visible
+            assert len(set(visible)) == 5, visible
             assert all(text.startswith("pay") for text in visible), visible
 
 

@@ -110,7 +110,7 @@ function draw() {
   patchChildren(main, h("div", {}, view));
   patchChildren(footer, h("div", {}, toast && toastView(toast)));
   if (dialog.open) drawDialog();
-  if (document.activeElement === document.body) main.querySelector("[name=token], [name=q]")?.focus();
+  if (document.activeElement === document.body) main.querySelector("[name=token]")?.focus();
 }
 
 /** The login has ended. A control that is still on its way reports for itself. */

@@ -54,7 +54,10 @@ export function graphPanel(app, route) {
 
 function drawing(app, workloads) {
   const { bands, configs, height } = layOut(app, workloads);
-  const names = [...workloads, ...configs.values()].map(({ name }) => name);
+  const names = {
+    objects: [...workloads, ...configs.values()].map(({ name }) => name),
+    images: imageLabels(bands.flatMap((band) => band.groups.flatMap((group) => group.images ?? []))),
+  };
   const heading = ({ title, left }) => svg("text", { x: `${left}%`, y: 12 }, title);
   return h(
     "div",
@@ -67,7 +70,7 @@ function drawing(app, workloads) {
         "g",
         { transform: `translate(0 ${HEADINGS_HEIGHT})` },
         bands.map((band) => bandView(app, band, configs, height, names)),
-        [...configs.values()].map((config) => configNode(app, config, names)),
+        [...configs.values()].map((config) => configNode(app, config, names.objects)),
       ),
     ),
   );
@@ -83,8 +86,8 @@ function bandView(app, band, configs, height, names) {
     { key: `${band.workload.group} ${fullName(band.workload)}`, class: "band" },
     // Stretched to the width, which a path's own coordinates cannot be.
     svg("svg", { class: "edges", viewBox: `0 0 100 ${height}`, height, preserveAspectRatio: "none" }, edges),
-    workloadNode(app, band, names),
-    band.groups.map((group) => (group.named ? podsNode(group, band) : templateNode(group, band))),
+    workloadNode(app, band, names.objects),
+    band.groups.map((group) => (group.named ? podsNode(group, band.workload, names) : templateNode(group, band))),
   );
 }
 
@@ -111,12 +114,12 @@ function workloadNode(app, band, names) {
   );
 }
 
-function podsNode(group, { workload, groups }) {
+function podsNode(group, workload, names) {
   const { images, named, rest, message, tone } = group;
   const total = counted(named.length + rest.length, "Pod");
   const unwell = rest.filter((pod) => pod.health !== "Healthy").length;
-  const labels = imageLabels(groups.flatMap((each) => each.images ?? []));
-  const imageName = (image) => h("code", { class: "name", title: image }, fitted(labels.get(image), [...labels.values()]));
+  const imageName = (image) =>
+    h("code", { class: "name", title: image }, fitted(names.images.get(image), [...names.images.values()]));
   const count = quiet(workload.pods.length < MOST_PODS_SENT ? total : `${total} or more`);
   return node(
     PODS,

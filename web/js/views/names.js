@@ -2,23 +2,28 @@
 
 import { h } from "../dom.js";
 
-const SHORTEST_START = 4;
-const SHORTEST_END = 10;
+const SHORTEST_START = 8;
+const USUAL_END = 10;
+const SHORTEST_END = 5;
 const CONTEXT = 3;
 
-/** `others` are the names that it must be told apart from. */
+/** `others` are the names that it must be told apart from. If it differs from one further in, that part stays too. */
 export function fitted(name, others = []) {
-  const cut = name.length - endLength(name, others);
-  if (cut <= SHORTEST_START) return h("span", { class: "fitted" }, h("span", { class: "end" }, name));
-  const start = h("span", { class: "start" }, name.slice(0, cut));
-  return h("span", { class: "fitted" }, start, h("span", { class: "end" }, name.slice(cut)));
+  const alike = others.filter((other) => other !== name && other.startsWith(name.slice(0, SHORTEST_START)));
+  const needed = Math.max(0, ...alike.map((other) => sharedEnd(name, other) + 1 + CONTEXT));
+  if (needed <= USUAL_END) return split(name, USUAL_END);
+  const head = split(name.slice(0, -SHORTEST_END), needed - SHORTEST_END);
+  return h("span", { class: "fitted" }, head, part("end", name.slice(-SHORTEST_END)));
 }
 
-/** The end is made long enough to hold the last difference from each name that starts in the same way. */
-function endLength(name, others) {
-  const start = name.slice(0, SHORTEST_START);
-  const alike = others.filter((other) => other !== name && other.startsWith(start));
-  return Math.max(SHORTEST_END, ...alike.map((other) => sharedEnd(name, other) + 1 + CONTEXT));
+function split(text, endLength) {
+  const cut = text.length - endLength;
+  if (cut < SHORTEST_START) return h("span", { class: "fitted" }, part("end", text));
+  return h("span", { class: "fitted" }, part("start", text.slice(0, cut)), part("end", text.slice(cut)));
+}
+
+function part(name, text) {
+  return h("span", { class: name }, text);
 }
 
 function sharedEnd(name, other) {
