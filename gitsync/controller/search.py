@@ -109,6 +109,10 @@ class Search:
 
 
 def _gap_in(status: AppStatus) -> str | None:
+    if any(outage.of == "cluster" for outage in status.outages):
+        return "the cluster cannot be read, so its objects and Pods may have changed"
+    if status.from_record:
+        return "its commit cannot be loaded, so only the names in its record are known"
     if not status.objects and (status.object_count or status.errors or not status.revision):
         cause = status.errors[-1].message if status.errors else status.message
         return ": ".join(filter(None, ("its objects are not known", cause)))

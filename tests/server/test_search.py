@@ -85,3 +85,13 @@ def test_every_pod_is_found_whichever_replica_runs_its_app(world):
         reply = search(replica, "kind:Pod image:web:1", limit=500)
         assert ({(each["app"], each["name"]) for each in reply["results"]}, reply["incomplete"]) == (pods, [])
         assert [len(replica.status(app)["objects"][0]["pods"]) for app in "ab"] == [50, 50]
+
+
+@pytest.mark.slow
+def test_a_search_during_an_outage_says_that_it_may_be_out_of_date(own_world):
+    daemon = own_world.daemon(settings={"lease_duration": 3})
+    daemon.deploy(service())
+    assert search(daemon, "web")["incomplete"] == []
+    own_world.plane.stop_api_server()
+    eventually(lambda: "the cluster cannot be read" in str(search(daemon, "web")["incomplete"]))
+    own_world.plane.start_api_server()
