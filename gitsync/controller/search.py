@@ -13,7 +13,7 @@ from gitsync.model.kinds import POD
 from gitsync.model.problems import Failure
 from gitsync.model.redact import REDACTOR
 from gitsync.model.report import ObjectSync
-from gitsync.model.search import SearchGap, SearchReply, SearchResult, SearchTerm, SearchTexts
+from gitsync.model.search import FoundObject, SearchGap, SearchReply, SearchTerm, SearchTexts
 from gitsync.model.status import AppStatus, AppSummary, ObjectStatus
 from gitsync.status.rows import all_pods, images_of
 
@@ -24,7 +24,7 @@ _NO_TIME = "there was no time to read it; search again"
 
 
 class _Findable(NamedTuple):
-    """A SearchResult with the texts that find it. A tuple takes a fraction of a model's memory."""
+    """A FoundObject with the texts that find it. A tuple takes a fraction of a model's memory."""
 
     texts: SearchTexts
     app: str
@@ -45,7 +45,7 @@ class _AppIndex(NamedTuple):
     expires_at: float = 0.0
 
 
-class Search:
+class ObjectSearch:
     """Runs one search at a time."""
 
     def __init__(self, service: Service) -> None:
@@ -64,7 +64,7 @@ class Search:
         words = [term.text.rpartition("/")[2] for term in terms if term.field in ("name", "everything")]
         best = heapq.nsmallest(limit, found, key=lambda item: _rank(item, words))
         return SearchReply(
-            results=[SearchResult.model_validate(item._asdict()) for item in best],
+            results=[FoundObject.model_validate(item._asdict()) for item in best],
             total=len(found),
             truncated=len(found) > limit,
             incomplete=[SearchGap(app=app, reason=it.gap) for app, it in sorted(indexes.items()) if it.gap],

@@ -52,7 +52,7 @@ def parse_query(query: str) -> list[SearchTerm]:
     return found
 
 
-class SearchResult(ApiModel):
+class FoundObject(ApiModel):
     app: str
     group: str
     kind: str
@@ -71,7 +71,7 @@ class SearchGap(ApiModel):
 
 
 class SearchReply(ApiModel):
-    results: list[SearchResult]  # the best matches first
+    results: list[FoundObject]  # the best matches first
     total: int
     truncated: bool
     incomplete: list[SearchGap]  # the apps that could not be searched, or only in part

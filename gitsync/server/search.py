@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from fastapi import APIRouter, HTTPException, Request, Response
 
-from gitsync.controller.search import Search
+from gitsync.controller.search import ObjectSearch
 from gitsync.controller.service import Service
 from gitsync.model.problems import Failure
 from gitsync.model.search import SearchReply, parse_query
@@ -15,7 +15,7 @@ _MOST_RESULTS = 500
 
 
 def search_router(service: Service) -> APIRouter:
-    router, search = APIRouter(), Search(service)
+    router, search = APIRouter(), ObjectSearch(service)
     searches = RequestQueue("searches", at_once=1, most_waiting=20)
 
     @router.get("/api/v1/search", response_model=SearchReply)

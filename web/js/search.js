@@ -6,7 +6,7 @@ const TYPING_PAUSE_MS = 200;
 const REFRESH_MS = 10_000;
 
 export class Search {
-  /** `{query, data, failure}` of the last answer. It stays while the next one loads, so that the list does not flicker. */
+  /** `{query, data, failure}` of the last answer. It stays while the next one loads. */
   answer = null;
 
   #query = "";

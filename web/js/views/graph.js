@@ -104,12 +104,13 @@ function node({ left, right }, { key, y, height }, attributes, ...content) {
 
 function workloadNode(app, band, names) {
   const { kind, name, namespace, health, sync, message } = band.workload;
+  const description = namespace === app.namespace ? kind : `${kind} in ${namespace}`;
   return node(
     WORKLOADS,
     band,
     { class: `workload ${toneOfObject(band.workload)}`, "data-row": true },
     titleLines(name, objectLink(app, band.workload, name, names), health ? badge(health) : quiet("Not judged")),
-    line(quiet(fitted(namespace === app.namespace ? kind : `${kind} in ${namespace}`)), sync !== "Synced" && badge(sync)),
+    line(quiet(fitted(description)), sync !== "Synced" && badge(sync)),
     message && note(message),
   );
 }
@@ -127,7 +128,10 @@ function podsNode(group, workload, names) {
     { class: `pods ${tone}` },
     images.map((image, index) => line(imageName(image), index === 0 && count)),
     named.map((pod) =>
-      line(h("code", { title: [pod.name, pod.message].filter(Boolean).join("\n") }, fitted(pod.name)), badge(pod.health)),
+      line(
+        h("code", { title: [pod.name, pod.message].filter(Boolean).join("\n") }, fitted(pod.name)),
+        badge(pod.health),
+      ),
     ),
     rest.length > 0 &&
       line(

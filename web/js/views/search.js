@@ -27,7 +27,7 @@ export function searchView(search, { route, expanded }) {
         { class: "panel-head" },
         h("h2", {}, "Results", data && count(data.total)),
         data?.truncated &&
-          h("p", { class: "aside" }, `Only the best ${number(data.results.length)} are shown. Add a word to narrow it.`),
+          h("p", { class: "aside" }, `Only the best ${number(data.results.length)} are shown. Add a word.`),
       ),
       data?.results.length ? resultsTable(data.results) : h("p", { class: "nothing" }, whyEmpty(search, data, failure)),
     ),
