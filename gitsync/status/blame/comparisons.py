@@ -64,11 +64,11 @@ class RenderedCommit:
         return {needed for spec in specs for needed in required_objects(spec, ref.namespace)}
 
 
-class Comparison(Protocol):
+class Likeness(Protocol):
     def is_same(self, other: RenderedCommit) -> bool | None:
         """Whether that commit is like the broken one. None if that cannot be told."""
 
-    def narrowed(self, before: RenderedCommit) -> Comparison:
+    def narrowed(self, before: RenderedCommit) -> Likeness:
         """Compares only what differs from `before`, to follow one side of a merge."""
 
 

@@ -17,7 +17,7 @@ from gitsync.model.status import BlameCause, CommitStatus
 from gitsync.render.app import MissingPath
 from gitsync.sources.repository import Repository
 from gitsync.status.blame.comparisons import (
-    Comparison,
+    Likeness,
     RenderedCommit,
     SameError,
     SameFile,
@@ -100,7 +100,7 @@ class CommitSearch:
                 raise
             return None  # a force push has removed it
 
-    def _comparison(self, broken: RenderedCommit, good: RenderedCommit | None) -> Comparison | None:
+    def _comparison(self, broken: RenderedCommit, good: RenderedCommit | None) -> Likeness | None:
         fault = self._fault
         if problem := self._error_in(broken):
             return SameError(broken, problem)
@@ -125,7 +125,7 @@ class CommitSearch:
         exact = (each for each in alike if gist(self._masked(each)).startswith(wanted))
         return next(exact, alike[0] if alike and fault.file else None)
 
-    def _through_merges(self, start: str, comparison: Comparison) -> LastChange:
+    def _through_merges(self, start: str, comparison: Likeness) -> LastChange:
         """Finds the last change. Where a merge brought it, the search goes on in the merged branch."""
         change = last_change(start, self._repository, lambda sha: comparison.is_same(self._at(sha)))
         if change.before and len(change.commits) == 1:
@@ -135,7 +135,7 @@ class CommitSearch:
                     return self._through_merges(parent, narrowed)
         return change
 
-    def _unchanged(self, comparison: Comparison) -> SearchResult:
+    def _unchanged(self, comparison: Likeness) -> SearchResult:
         fault, release = self._fault, self._fault.releases[0]
         if isinstance(comparison, SameError):
             message = f"the last good commit now fails in the same way, so look at {_OTHER_INPUTS}"
@@ -147,7 +147,7 @@ class CommitSearch:
             return SearchResult("settings", f"{message}, but {_OTHER_INPUTS} have changed", release.id)
         return SearchResult("unchanged", f"{message}, so the cause may lie outside Git")
 
-    def _blaming(self, change: LastChange, comparison: Comparison, release: SuspectRelease) -> SearchResult:
+    def _blaming(self, change: LastChange, comparison: Likeness, release: SuspectRelease) -> SearchResult:
         fault, sha, doubts = self._fault, change.commits[0], []
         if isinstance(comparison, SameError) and not change.before and not self._at(sha).blob(fault.file):
             return SearchResult("settings", f"every commit fails in the same way, so look at {_OTHER_INPUTS}")
@@ -171,7 +171,7 @@ class CommitSearch:
         blobs = [(sha, self._at(sha).blob(self._fault.file)) for sha in chain]
         return [sha for (sha, blob), (_, older) in pairwise(blobs) if blob != older]
 
-    def _what_it_did(self, change: LastChange, comparison: Comparison) -> str:
+    def _what_it_did(self, change: LastChange, comparison: Likeness) -> str:
         if isinstance(comparison, SameError):
             return "it brought in the error"
         if not isinstance(comparison, SameObjects):

@@ -4,7 +4,7 @@ import { h } from "../dom.js";
 import { capitalised } from "../words.js";
 import { mention } from "./parts.js";
 
-const LEADS = { error: "Failing since ", health: "Look at ", rollback: "It undid " };
+const LEADS = { error: "Failing since ", health: "Not healthy since ", rollback: "It undid " };
 const BRIEF_LEADS = { error: "Since ", health: "Last changed in ", rollback: "It undid " };
 
 export function blameAbout({ blame, healthBlame }, topic) {
