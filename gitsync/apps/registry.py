@@ -12,7 +12,6 @@ from gitsync.config import Settings
 from gitsync.config.app import Address
 from gitsync.config.entry import AppEntry, dependency_errors
 from gitsync.config.loading import Config, name_taken
-from gitsync.model.files import Tree
 from gitsync.model.problems import Failure
 from gitsync.sources.repository import Repository, UnreadableRepository
 
@@ -93,15 +92,13 @@ def read_apps(config: Config, read: Callable[[Lookup], Found | Failure]) -> AppS
     return registry.snapshot()
 
 
-def load_apps(config: Config, settings: Settings, worktree: Tree | None = None) -> AppSet:
-    """Finds all apps for a command that runs once. A worktree is read in place of every repository."""
+def load_apps(config: Config, settings: Settings) -> AppSet:
+    """Finds all apps for a command that runs once."""
     commits: dict[tuple[Address, str | None], str] = {}
 
     def read(lookup: Lookup) -> Found | Failure:
         address, key = lookup.address, (lookup.address, lookup.ref)
         try:
-            if worktree:
-                return lookup.in_tree(worktree, settings.limits)
             with closing(Repository.at(address, settings.cache_dir)) as repository:
                 commits[key] = commits.get(key) or repository.resolve(lookup.ref)
                 return lookup.at_commit(repository, commits[key], settings.limits)

@@ -1,16 +1,14 @@
 """`gitsync check`."""
 
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
-from functools import cache
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from gitsync.apps.registry import load_apps
 from gitsync.check.built_in import built_in
-from gitsync.check.commit import FileReader, check_apps
+from gitsync.check.commit import check_apps
 from gitsync.check.results import AppCheck, CommitCheck, UncheckedKind
 from gitsync.cli.options import (
     BadUsage,
@@ -22,8 +20,8 @@ from gitsync.cli.options import (
     option,
 )
 from gitsync.cli.output import say, say_json
-from gitsync.config import Settings
-from gitsync.config.app import Address
+from gitsync.config import AppSpec
+from gitsync.controller.locations import Sources
 from gitsync.model.files import MANIFEST_SUFFIXES, Tree
 from gitsync.model.kinds import CRD
 from gitsync.model.limits import Limits
@@ -32,8 +30,6 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import ErrorStatus
 from gitsync.model.text import counted
 from gitsync.render.parse.saved import saved_objects
-from gitsync.sources.repository import Repository
-from gitsync.sources.worktree import Worktree
 
 _CRDS = option("--crds", "A file or folder with CRDs that no app declares. You can repeat it.")
 _SKIP = option("--skip", "Do not check KIND or KIND/NAME against its schema. You can repeat it.")
@@ -61,13 +57,11 @@ def check(
     """
     config, settings = source.load(worktree), rendering.settings(cluster)
     given = [crd for path in crds or () for crd in _crds_at(path, settings.limits)]
-    tree = Worktree(worktree) if worktree else None
-    found = load_apps(config, settings, tree)
-    apps = list(found.apps.values())
-    # An error in the list of apps explains why --app finds none.
-    chosen = (source.app or found.apps) if found.problems else [app.name for app in source.chosen(apps)]
-    with ExitStack() as opened:
-        read = _file_reader(tree, settings, opened)
+    with Sources(config, settings, worktree, None) as sources:
+        found = sources.apps()
+        apps, read = list(found.apps.values()), partial(_files, sources)
+        # An error in the list of apps explains why --app finds none.
+        chosen = (source.app or found.apps) if found.problems else [app.name for app in source.chosen(apps)]
         results = check_apps(apps, chosen, settings, read, crds=given, exempt=skip or ())
     is_unaffected = source.app and not found.config_errors and found.apps.keys() >= {*source.app}
     errors = [] if is_unaffected else [ErrorStatus.of(problem) for problem in dict.fromkeys(found.problems)]
@@ -81,19 +75,10 @@ def check(
         raise typer.Exit(1)
 
 
-def _file_reader(worktree: Tree | None, settings: Settings, opened: ExitStack) -> FileReader:
+def _files(sources: Sources, app: AppSpec) -> tuple[Tree, str]:
     """It verifies no signature: that needs keys, and a forge does not sign a pull request's merge commit."""
-
-    @cache
-    def repository(address: Address) -> Repository:
-        return opened.enter_context(closing(Repository.at(address, settings.cache_dir)))
-
-    @cache
-    def files(address: Address, ref: str | None) -> tuple[Tree, str]:
-        sha = repository(address).resolve(ref)
-        return repository(address).snapshot(sha).tree, sha
-
-    return lambda app: (worktree, "") if worktree else files(app.address, app.ref)
+    location = sources.after(app)
+    return location.tree(), location.sha or ""
 
 
 def _crds_at(path: Path, limits: Limits) -> list[Json]:

@@ -9,8 +9,8 @@ import typer
 from gitsync.cli.diff_format import as_markdown, text_lines, verdict
 from gitsync.cli.options import OUTPUT, ClusterFlags, RenderFlags, SourceFlags, WorktreeFolder, option
 from gitsync.cli.output import JSON_REPLY, say, say_failure, say_internal_error, say_json, write_utf8
-from gitsync.controller.diff_sources import Sources
 from gitsync.controller.diffs import ClusterComparison, CommitComparison
+from gitsync.controller.locations import Sources
 from gitsync.model.diff import Diff
 from gitsync.model.problems import Failure
 

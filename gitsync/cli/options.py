@@ -17,7 +17,6 @@ from gitsync.config import AppSpec, Settings, dns_label
 from gitsync.config.loading import Config, config_from_flags, load_config
 from gitsync.config.settings import DEFAULT_STATE_NAMESPACE
 from gitsync.model.durations import parse_duration
-from gitsync.model.files import Tree
 from gitsync.model.limits import Limits
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.text import SHA_FORMAT, is_sha
@@ -97,11 +96,11 @@ class SourceFlags:
             self.chosen([entry.app for entry in config.entries])
         return config
 
-    def read_apps(self, config: Config, settings: Settings, tree: Tree | None) -> tuple[list[AppSpec], bool]:
+    def read_apps(self, config: Config, settings: Settings) -> tuple[list[AppSpec], bool]:
         """Returns every app, including those listed in Git, and whether no requested app was skipped."""
         from gitsync.apps.registry import load_apps
 
-        return self.checked(load_apps(config, settings, tree))
+        return self.checked(load_apps(config, settings))
 
     def checked(self, found: "AppSet") -> tuple[list[AppSpec], bool]:
         """Like `read_apps`, for apps that the caller has read."""

@@ -42,7 +42,7 @@ def sync(
     )  # shows notifications that were not delivered
     config, settings = source.load(), syncing.settings(cluster)
     time_limit = seconds("--timeout", timeout)
-    apps, is_complete = source.read_apps(config, settings, None)
+    apps, is_complete = source.read_apps(config, settings)
     chosen = in_dependency_order(source.chosen(apps))
     needed = {name for app in chosen for name in app.depends_on}
     installation = Installation(cluster.home(), AppDirectory(apps, settings), Signals(settings))

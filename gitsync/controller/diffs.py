@@ -12,7 +12,7 @@ from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
 from gitsync.config.addresses import is_same_repository
-from gitsync.controller.diff_sources import Location, Sources
+from gitsync.controller.locations import Location, Sources
 from gitsync.diff.against_cluster import diff_cluster
 from gitsync.diff.between_commits import APP_IS_GONE, Version, base_version, compare, version_at
 from gitsync.diff.findings import Finding, Findings, OriginalNames

@@ -71,9 +71,10 @@ class Repairer:
         # A rollback that is refused suspends the app again, and must not have cost it its hotfix.
         if outcome.is_blocked or (pin and pin.ended_suspension is not None):
             return
-        # A release that waits for a hook may bring the same change. Undoing it first would restart Pods.
-        is_under_way = outcome.plan and outcome.waiting and not outcome.problems
-        upcoming = state.objects.unapplied if is_under_way else frozenset()
+        # A release that waits for a hook may bring the same change or deletion.
+        # Undoing that first would restart Pods.
+        plan = outcome.plan if outcome.waiting and not outcome.problems else None
+        upcoming = {*state.objects.unapplied, *plan.prunes.leaving} if plan else set()
         self.add(self._postponed - upcoming)
         self._postponed &= upcoming
 

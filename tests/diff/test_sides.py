@@ -174,3 +174,18 @@ def test_a_worktree_that_moves_objects_and_removes_an_app(world, gitsync, source
     assert (
         gitsync("diff", "--worktree", checkout, *flags, "--app", "old").lines[-1].startswith("old: 0 match")
     )
+
+
+def test_check_and_render_read_a_pinned_app_at_its_tag(project):
+    project.repo.commit(listing(shop={"ref": "v1.1.0"}, mail={}) | {"shop/all.yaml": "kind: ["})
+    file = project.folder / "config.yaml"
+    file.write_text(json.dumps({"appsFrom": {"repo": project.repo.url, "path": "apps.yaml"}}))
+    flags = "--config", file, "--worktree", project.repo.path, "--cache-dir", project.folder / "cache"
+
+    def run(command):
+        return run_forked([command, *flags], inherited_environment() | {"KUBECONFIG": os.devnull})
+
+    assert (run("check").returncode, "key: 1.1.0" in run("render").stdout) == (0, True)
+    (project.repo.path / "apps.yaml").write_text(listing(shop={"ref": "v9.9.9"})["apps.yaml"])
+    done = run("check")
+    assert (done.returncode, "v9.9.9" in done.stdout) == (1, True)

@@ -1,4 +1,4 @@
-"""Decides where `gitsync diff` reads each app, before and after the change that it shows.
+"""Decides where `diff`, `check` and `render` read each app, before and after a change.
 
 The change is a worktree, or the commits since --base. It is made to one branch of one repository.
 An app that follows anything else is read from its own repository and ref on both sides.
