@@ -122,3 +122,13 @@ def test_a_release_whose_pre_hook_failed_is_not_in_the_cluster(world):
     failed, applied = reply["history"]
     assert (failed["changeCount"], failed["tookEffect"], failed["base"]) == (1, False, first)
     assert (reply["inCluster"], applied["tookEffect"]) == (applied["id"], True)
+
+
+@pytest.mark.slow
+def test_another_replica_shows_the_same_blame(world):
+    daemon = healthy(world)
+    other = world.daemon()
+    bad = web(world, "Bump the image", image="web:missing")
+    daemon.follow(readme(world), health="Degraded")
+    assert blame_of(other) == blame_of(daemon) == ("health", "commit", bad)
+    assert other.held() == set()
