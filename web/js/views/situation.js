@@ -21,8 +21,8 @@ export function situationPanel(app, releases, session) {
   const { state, title, cause, topic, remark, steps } = found;
   const look = lookOf(state);
   // Whatever else is the matter, a broken workload is not left to the small print.
-  const alsoBroken =
-    app.health === "Degraded" && state !== "Degraded" && app.healthMessage !== cause && app.healthMessage;
+  const unsaid = !cause?.includes(app.healthMessage) && app.healthMessage;
+  const alsoBroken = app.health === "Degraded" && state !== "Degraded" && unsaid;
   return h(
     "section",
     { key: "situation", class: `panel situation ${look.tone}`, "aria-label": "Situation" },
@@ -36,7 +36,7 @@ export function situationPanel(app, releases, session) {
       remark && h("p", { key: "remark" }, remark),
       alsoBroken &&
         h("p", { key: "broken", class: "message" }, h("strong", { class: "failure bad" }, "Degraded: "), alsoBroken),
-      app.graceUntil && app.healthMessage !== cause && h("p", { key: "failing", class: "message" }, app.healthMessage),
+      app.graceUntil && unsaid && h("p", { key: "failing", class: "message" }, unsaid),
       topic !== "health" && blameView(app, blameAbout(app, "health")),
       countdown(app),
     ),
