@@ -26,7 +26,9 @@ def run(
     cluster: ClusterFlags,
     syncing: SyncFlags,
     logs: LogFlags,
-    listen: Annotated[str, option("--listen", "Serve the page and API on HOST:PORT.")] = DEFAULT_ADDRESS,
+    listen: Annotated[
+        str, option("--listen", "Serve the page and API on HOST:PORT, or with :PORT on every address.")
+    ] = DEFAULT_ADDRESS,
     page_url: Annotated[str | None, option("--page-url", "The page's public URL, used in links.")] = None,
     allow_host: Annotated[
         list[str] | None,
@@ -73,10 +75,11 @@ def _tune_interpreter() -> None:
 
 
 def parse_address(text: str) -> tuple[str, int]:
+    """Splits HOST:PORT. No host means every address, of IPv4 and IPv6."""
     host, colon, port = text.rpartition(":")
     if not (colon and port.isdecimal() and int(port) < 65536):
         raise BadUsage(Problem("--listen takes HOST:PORT", f"for example, {DEFAULT_ADDRESS}"))
-    return host.strip("[]") or "0.0.0.0", int(port)
+    return host.strip("[]") or "::", int(port)
 
 
 def _catch_signals() -> Callable[[], object]:

@@ -20,6 +20,7 @@ from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from gitsync.model.problems import Failure, Problem
 
+_EVERY_ADDRESS = "::"
 _SECONDS_TO_FINISH_REQUESTS = 1
 _MILLISECONDS_TO_TAKE_DATA = 60_000
 _ACCEPTED_AT_ONCE = 4
@@ -75,18 +76,20 @@ class Listener:
 
     def __init__(self, host: str, port: int, deadlines: Deadlines | None = None) -> None:
         """Binds the port at once, so that a port in use is reported before anything is deployed."""
-        family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
-            self._socket = socket.create_server((host, port), family=family)
+            self._socket = _bind(host, port)
         except OSError as error:
             cause = (error.strerror or str(error)).partition(" (while")[0]
-            problem = Problem(f"cannot listen on {host}:{port}: {cause}", "choose another --listen")
+            problem = Problem(
+                f"cannot listen on {_authority(host, port)}: {cause}", "choose another --listen"
+            )
             raise Failure(problem) from None
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         if hasattr(socket, "TCP_USER_TIMEOUT"):  # ends the stream of a laptop that has gone to sleep
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _MILLISECONDS_TO_TAKE_DATA)
         self._deadlines = deadlines or Deadlines()
-        self.url = f"http://{f'[{host}]' if ':' in host else host}:{self._socket.getsockname()[1]}"
+        bound_host, bound_port = self._socket.getsockname()[:2]
+        self.url = f"http://{_authority(bound_host if host == _EVERY_ADDRESS else host, bound_port)}"
         self._running: tuple[uvicorn.Server, threading.Thread] | None = None
 
     def start(self, app: ASGIApp) -> None:
@@ -114,6 +117,19 @@ class Listener:
             server.should_exit = True
             thread.join(_SECONDS_TO_FINISH_REQUESTS + 1)
         self._socket.close()
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Opens the listening socket. `::` also serves IPv4, and only IPv4 where the system has no IPv6."""
+    if host != _EVERY_ADDRESS:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    if socket.has_dualstack_ipv6():
+        return socket.create_server((host, port), family=socket.AF_INET6, dualstack_ipv6=True)
+    return socket.create_server(("0.0.0.0", port))
+
+
+def _authority(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 class Deadlines(NamedTuple):
