@@ -10,11 +10,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 from pydantic import BaseModel, ValidationError
 
 from gitsync.cluster.client import Cluster, ref_of
-from gitsync.cluster.connection import WriteGuard
+from gitsync.cluster.connection import Connection, WriteGuard
 from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.cluster.watch import Watch, WatchHandler
 from gitsync.model.annotations import PREFIX, RECORD_LABEL, STATE_PREFIX
@@ -28,6 +29,8 @@ PART_LABEL = f"{PREFIX}record-part"
 INVENTORY, CONTROLS, STATUS, HISTORY = "inventory", "controls", "status", "history"
 _SALT_NAME = f"{STATE_PREFIX}salt"
 _LONGEST_EVENT = 1000
+# Each inventory's UID as it was last read or written, or empty if it was absent. Events need it.
+_INVENTORY_UIDS: WeakKeyDictionary[Connection, dict[Ref, str]] = WeakKeyDictionary()
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -65,6 +68,7 @@ class Store:
     def __init__(self, cluster: Cluster, namespace: str) -> None:
         self.cluster = cluster.as_gitsync(namespace)
         self.namespace = namespace
+        self._inventory_uids = _INVENTORY_UIDS.setdefault(cluster.connection, {})
 
     def guarded_by(self, guard: WriteGuard) -> Store:
         return Store(self.cluster.guarded_by(guard), self.namespace)
@@ -83,7 +87,8 @@ class Store:
         return {name.removeprefix(prefix): uid for name, uid in uids.items() if name.startswith(prefix)}
 
     def read(self, app: str, part: str) -> RecordPart | None:
-        body = self.cluster.get(self.ref(app, part))
+        body = self.cluster.get(ref := self.ref(app, part))
+        self._note_uid(ref, body)
         return None if body is None else RecordPart.of(body)
 
     def items(self, kind: GroupKind, labels: str) -> list[Json]:
@@ -107,6 +112,7 @@ class Store:
         metadata = {"name": ref.name, "labels": labels} | ({"resourceVersion": version} if version else {})
         body = {"apiVersion": "v1", "kind": ref.kind, "metadata": metadata, **fields}
         reply = self.cluster.update(ref, body) if version else self.create(ref, body)
+        self._note_uid(ref, reply)
         return str(reply["metadata"]["resourceVersion"])
 
     def change(
@@ -149,16 +155,19 @@ class Store:
     def record_event(self, app: str, reason: str, message: str, *, warning: bool = False) -> None:
         """Records a redacted message as an Event. A failure is only logged, so that it fails no sync."""
         now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
-        head = {"kind": CONFIG_MAP.kind, "namespace": self.namespace, "name": self.ref(app, INVENTORY).name}
+        ref = self.ref(app, INVENTORY)
+        head = {"apiVersion": "v1", "kind": ref.kind, "namespace": ref.namespace, "name": ref.name}
         event = {
             "apiVersion": "v1",
             "kind": "Event",
             "metadata": {"generateName": f"{STATE_PREFIX}{app}-", "labels": {RECORD_LABEL: app}},
-            "involvedObject": {"apiVersion": "v1", **head},
+            # `kubectl describe` finds an object's Events by its UID.
+            "involvedObject": {**head, "uid": self._inventory_uids.get(ref, "")},
             "type": "Warning" if warning else "Normal",
             "reason": reason,
             "message": f"{app}: {printable(message)}"[:_LONGEST_EVENT],
             "source": {"component": "gitsync"},
+            "reportingComponent": "gitsync",  # what the events.k8s.io API shows in place of `source`
             "firstTimestamp": now,
             "lastTimestamp": now,
             "count": 1,
@@ -196,6 +205,10 @@ class Store:
             labels=labels,
             metadata_only=metadata_only,
         )
+
+    def _note_uid(self, ref: Ref, body: Json | None) -> None:
+        if ref.name.endswith(f".{INVENTORY}"):
+            self._inventory_uids[ref] = body["metadata"]["uid"] if body else ""
 
     def _list(self, labels: str) -> list[Json]:
         found = self.cluster.items(CONFIG_MAP, self.namespace, labels=labels, metadata_only=True)
