@@ -33,7 +33,7 @@ tests:
           - exp_labels: {app: cart, severity: warning}
             exp_annotations: {summary: cart has not matched Git for 30 minutes}
 
-  - name: a hold or a suspension that is forgotten
+  - name: a hold, a suspension or a pause that is forgotten
     interval: 5m
     input_series:
       - {series: 'gitsync_app_held{app="shop",pod="a"}', values: 1x12}
@@ -42,6 +42,9 @@ tests:
       - {series: 'gitsync_app_suspended{app="cart",pod="a"}', values: 1x288}
       - {series: 'gitsync_app_suspended{app="cart",pod="b"}', values: 1x288}
       - {series: 'gitsync_app_suspended{app="shop",pod="a"}', values: 0x288}
+      - {series: 'gitsync_app_paused_objects{app="shop",pod="a"}', values: 2x100 stale}
+      - {series: 'gitsync_app_paused_objects{app="shop",pod="b"}', values: _x102 2x186}
+      - {series: 'gitsync_app_paused_objects{app="cart",pod="b"}', values: 0x288}
     alert_rule_test:
       - eval_time: 1h
         alertname: GitsyncAppHeld
@@ -54,6 +57,11 @@ tests:
         exp_alerts:
           - exp_labels: {app: cart, severity: info}
             exp_annotations: {summary: cart has been suspended for a day}
+      - eval_time: 24h
+        alertname: GitsyncObjectsLeftPaused
+        exp_alerts:
+          - exp_labels: {app: shop, severity: info}
+            exp_annotations: {summary: "shop has had paused objects for a day, which may differ from Git"}
 
   - name: what goes wrong for gitsync itself is one alert, however many apps it hurts
     interval: 5m
