@@ -21,6 +21,9 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: gitsync
+      annotations:
+        # The volumes hold only a cache. Without this, the Cluster Autoscaler never removes the Pod's node.
+        cluster-autoscaler.kubernetes.io/safe-to-evict: "true"
     spec:
       serviceAccountName: gitsync
       automountServiceAccountToken: true
@@ -36,11 +39,9 @@ spec:
           labelSelector:
             matchLabels:
               app.kubernetes.io/name: gitsync
+      # No user or group is named, since OpenShift assigns its own. Elsewhere the image's user applies.
       securityContext:
         runAsNonRoot: true
-        runAsUser: 65532
-        runAsGroup: 65532
-        fsGroup: 65532
         seccompProfile:
           type: RuntimeDefault
       containers:
@@ -49,7 +50,7 @@ spec:
           args:
             - run
             - --config=/etc/gitsync/config/config.yaml
-            - --listen=0.0.0.0:8080
+            - --listen=:8080 # IPv4 and IPv6
           env:
             - name: GITSYNC_STATE_NAMESPACE
               valueFrom:
@@ -123,7 +124,8 @@ spec:
           secret:
             secretName: gitsync-secrets
             optional: true
-            defaultMode: 0440
+            # Root owns the files, and gitsync's user and group are not known in advance.
+            defaultMode: 0444
         - name: cache
           emptyDir: {}
         - name: home

@@ -70,20 +70,22 @@ def _working_on(image):
 class Container:
     """It shares this machine's network, so it reaches servers on loopback."""
 
-    def __init__(self, name):
+    def __init__(self, name, user):
         self._name = name
+        self._user = user
         self.config = json.loads(buildah("inspect", "--type=image", IMAGE))["OCIv1"]["config"]
         self.root = Path(buildah("mount", name))
 
     def command(self, *program, env, volumes):
         """`volumes` maps each path in the container to a folder here, and whether it may be written."""
         options = [f"--env={name}={value}" for name, value in env.items()]
+        options += [f"--user={self._user}"] if self._user else []
         for path, (folder, writable) in volumes.items():
             options.append(f"--volume={folder}:{path}:{'rw' if writable else 'ro'}")
         return [*_BUILDAH, "run", _CHROOT, *options, self._name, "--", *program]
 
 
 @contextmanager
-def container():
+def container(user=None):
     with _working_on(IMAGE) as name:
-        yield Container(name)
+        yield Container(name, user)
