@@ -1,4 +1,5 @@
 # Apply changes to these rules with kubectl, even if gitsync manages itself. It cannot change its own rights.
+# The built-in role `admin` has all of these rights, so a namespace's admin may grant them.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -11,10 +12,7 @@ rules:
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
     verbs: *manage
-  # These kinds can also refer to a ConfigMap or Secret. gitsync checks them before it deletes one.
-  - apiGroups: [""]
-    resources: [podtemplates]
-    verbs: [list]
+  # These can also refer to a ConfigMap or Secret. gitsync checks them before it deletes one.
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [list]

@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import yaml
 
-from tests.support.manifests import secret
+from tests.support.manifests import binding, secret
 from tests.support.waiting import eventually
 from tests.support.world import as_yaml
 
@@ -41,7 +41,7 @@ class Installation:
 
     def apply(self, apps):
         """As docs/guides/install.md says. Returns once the Pods exist."""
-        world = self.world
+        world, installer = self.world, []
         self.edit("config.yaml", lambda config: config.update(apps=apps))
         if self.path == WHOLE_CLUSTER:
             world.delete_afterwards({"kind": "ClusterRoleBinding", "metadata": {"name": "gitsync"}})
@@ -50,9 +50,18 @@ class Installation:
             world.request(
                 "POST", "/api/v1/namespaces", {"metadata": {"name": self.namespace, "labels": labels}}
             )
-        self.kubectl("apply", "--warnings-as-errors", "--kustomize", world.repo.path / self.path)
+            installer.append(f"--as={self._namespace_admin()}")
+        self.kubectl(*installer, "apply", "--warnings-as-errors", "--kustomize", world.repo.path / self.path)
         world.create(secret("gitsync-secrets", **self.secrets), namespace=self.namespace)
         eventually(lambda: len(self.pods()) == 2)
+
+    def _namespace_admin(self):
+        name = "namespace-admin"
+        self.world.create(binding(name, "admin", {"kind": "User", "name": name}, role_kind="ClusterRole"))
+        # A controller fills the role from others, some time after the cluster starts.
+        eventually(lambda: "leases" in str(self.world.get("ClusterRole", "admin")["rules"]))
+        eventually(lambda: "controllerrevisions" in str(self.world.get("ClusterRole", "admin")["rules"]))
+        return name
 
     def pods(self):
         path = f"{self.world.path('Pod', '', self.namespace)}?labelSelector=app.kubernetes.io/name%3Dgitsync"
@@ -89,6 +98,7 @@ class Launch:
             volume.mkdir(parents=True)
             for name, content in self._files(sources[mount["name"]]).items():
                 (volume / name).write_text(content)
+                (volume / name).chmod(sources[mount["name"]].get("secret", {}).get("defaultMode", 0o644))
             self.volumes[mount["mountPath"]] = volume, not mount.get("readOnly")
 
     def moved(self, text):

@@ -8,6 +8,7 @@ import yaml
 
 from gitsync.config.loading import load_config
 from tests.deploy.installation import DEPLOY, ONE_NAMESPACE, WHOLE_CLUSTER, Client, Installation
+from tests.deploy.test_manual import kubectl_as_in
 from tests.support.daemons import listening_url
 from tests.support.manifests import config_map, deployment, mounted, pod, secret, service
 from tests.support.waiting import eventually
@@ -27,6 +28,11 @@ def test_it_deploys_an_app_and_manages_itself_without_locking_itself_out(world, 
         [common | {"name": app, "path": at, "namespace": ns} for app, (at, ns) in apps.items()]
     )
     assert_admitted_as_restricted(installation)
+    if path == ONE_NAMESPACE:
+        kubectl_as_in("guides/tenants.md", "--resource=podtemplates", world)
+        world.kubectl(
+            "create", "rolebinding", "extra", "--role=gitsync-podtemplates", f"--user={installation.user}"
+        )
     pods, template = pod_names(installation), pod_template(installation)
 
     def push(colour, *others, own_sync="Synced"):
