@@ -76,7 +76,9 @@ def resume(store: Store, app: str) -> str:
     inventory = load_existing(store, app).inventory
     held = hold_status(inventory, change_controls(store, app, resumed), app, store.namespace)
     pending = (
-        f"\nIts pending approval now takes effect: {_approved(held, app)}" if held and held.approved else ""
+        f"\nAn approval is pending. If its list is unchanged, {_approved(held, app)}"
+        if held and held.approved
+        else ""
     )
     return f"{app} follows Git again{pending}"
 
@@ -150,14 +152,22 @@ def plan_rollback(store: Store, app: str, to: str | None, *, known_only: bool) -
 
 
 def rollback(
-    store: Store, app: str, to: str | None, actor: str | None, cache_dir: Path, *, known_only: bool = False
+    store: Store,
+    app: str,
+    to: str | None,
+    actor: str | None,
+    cache_dir: Path,
+    *,
+    known_only: bool = False,
+    heads: Sequence[str] = (),
 ) -> str:
+    """Pins the app. `heads` are as for `Rollback.keeping_out`."""
     pin, releases, inventory, before = plan_rollback(store, app, to, known_only=known_only)
     has_daemon = _has_daemon(store, app)
     if not has_daemon:
         _require_commit(pin, inventory, app, cache_dir)
     awaited_until = time.time() + _SECONDS_FOR_CHECK if has_daemon else 0
-    pin = pin.model_copy(update={"actor": actor, "awaited_until": awaited_until})
+    pin = pin.keeping_out(heads).model_copy(update={"actor": actor, "awaited_until": awaited_until})
     change_controls(store, app, lambda now: pinned(pin))
     pin = _once_checked(store, app, pin)
     if pin.refused:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from gitsync.config import AppSpec
@@ -19,6 +20,7 @@ from gitsync.store.controls import read_controls
 from gitsync.store.record import load_existing
 
 _SECONDS_FOR_A_POLL = 30
+_SECONDS_FOR_GIT_BEFORE_A_ROLLBACK = 3
 
 
 class Previews:
@@ -55,6 +57,10 @@ class Previews:
         head, notes = self._head(app, repository, control)
         if head is None:
             return reply(plan="none", held=held, obstacles=["Git has not answered yet"], notes=notes)
+        if control == "rollback" and controls.rollback:
+            controls = controls.model_copy(
+                update={"rollback": controls.rollback.keeping_out(self.heads(name, head))}
+            )
         target = installation.target_of(app)
         forecast = Forecast(app, installation.directory, store, target, repository, head, controls)
         if control == "rollback" and forecast.pin and forecast.pin.refused:
@@ -74,19 +80,28 @@ class Previews:
             held=held,
             effect=forecast.effect,
             deferred=forecast.deferred,
+            fallback=forecast.fallback,
             obstacles=forecast.obstacles,
             errors=forecast.errors,
             notes=notes,
         )
 
-    def confirm(self, name: str, control: PreviewedControl, plan: str, to: str | None = None) -> None:
-        """Returns if the control would still carry out the plan with this ID."""
+    def confirm(self, name: str, control: PreviewedControl, plan: str, to: str | None = None) -> Preview:
+        """Returns the preview, if the control would still carry out the plan with this ID."""
         preview = self.preview(name, control, to)
         if preview.refusal:
             raise Failure(Problem(f"nothing was done: {preview.refusal}"))
-        if preview.plan != plan or not (control == "sync" or self._catches_up(name, preview.head)):
+        if preview.plan != plan or (
+            control in ("resume", "approve") and not self._catches_up(name, preview.head)
+        ):
             fix = "read the new plan, and confirm it if it is right"
             raise Failure(Problem("nothing was done, because the plan has changed since it was shown", fix))
+        return preview
+
+    def heads(self, name: str, newest: str | None) -> list[str]:
+        """Git's newest commit, and the one that the app still takes for it."""
+        summary = self._summary_of(name)
+        return list(filter(None, (newest, summary.target if summary else None)))
 
     def _controls_after(
         self, name: str, control: PreviewedControl, to: str | None, now: Controls
@@ -106,13 +121,17 @@ class Previews:
         """The commit that the app would take for Git's newest, and notes about it."""
         summary = self._summary_of(app.name)
         known = summary.target if summary else None
-        if control == "rollback":  # it must not wait for Git
-            return known, []
+        pool = ThreadPoolExecutor(1, "preview")
         try:
-            return repository.resolve(app.ref), []
+            patience = _SECONDS_FOR_GIT_BEFORE_A_ROLLBACK if control == "rollback" else None
+            return pool.submit(repository.resolve, app.ref).result(patience), []
+        except TimeoutError:
+            cause = "it is slow to answer"
         except Failure as failure:
             cause = REDACTOR.problem(failure.problems[0]).message
-            return known, [f"Git cannot be read, so a newer commit may follow this plan: {cause}"]
+        finally:
+            pool.shutdown(wait=False)
+        return known, [f"Git cannot be read, so a newer commit may follow this plan: {cause}"]
 
     def _catches_up(self, name: str, head: str | None) -> bool:
         """Waits until the app knows of `head`. Otherwise it would first apply an older commit, unseen."""

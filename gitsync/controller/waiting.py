@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -148,7 +149,18 @@ class _RecordedApp:
         if app.sync in _FAILING:
             return self._is_awaited(app.target) or self._includes_commit() or self._has_tried_commit()
         has_settled = self._includes_commit() if self.goal.revision else app.revision == app.target
-        return app.health == "Degraded" and app.sync != "Syncing" and has_settled
+        if app.health == "Degraded" and app.sync == "Syncing":
+            return self._waits_for_degraded_object() and (
+                self._is_awaited(app.target) or not self.goal.revision
+            )
+        return app.health == "Degraded" and has_settled
+
+    def _waits_for_degraded_object(self) -> bool:
+        """Whether it is the release's own hook or wave. Any other object may be about to get its fix."""
+        worst = (self.app.health_message or "").partition(": ")[0]
+        return self.app.message != self.app.health_message and worst in re.split(
+            ":? ", self.app.message or ""
+        )
 
     def _has_tried_commit(self) -> bool:
         """Whether the awaited commit has failed or has been passed, although Git's head is another one."""

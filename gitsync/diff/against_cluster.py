@@ -49,6 +49,7 @@ class SimulatedSync:
     output: str
     obstacles: Sequence[str] = ()  # none of it happens while there is one
     uses_approval: bool = False
+    has_pre_hooks: bool = False
 
 
 class _Planned(NamedTuple):
@@ -182,6 +183,7 @@ class Simulator:
             release.output,
             [self.redactor.text(obstacle) for obstacle in obstacles],
             uses_approval=bool(is_approved) or (prunes.needs_approval and not prunes.hold),
+            has_pre_hooks=bool(hooks and hooks.due("pre")),
         )
 
     def _snapshot(self, at: str | Tree) -> Snapshot:

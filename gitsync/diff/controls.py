@@ -41,6 +41,7 @@ class Forecast:
         self.pin: Rollback | None = None  # as the sync would leave it
         self.effect: Diff | None = None
         self.deferred: Diff | None = None
+        self.fallback: Diff | None = None
         self._simulated: SimulatedSync | None = None
         simulator = Simulator(app, directory, store, target, repository)
         if controls.rollback:
@@ -64,7 +65,7 @@ class Forecast:
     def id(self) -> str:
         """A digest of all that would be written. A commit or an edit that changes none of it keeps the ID."""
         output = self._simulated.output if self._simulated else None
-        return digest([output, _essence(self.effect), _essence(self.deferred)], length=12)
+        return digest([output, *map(_essence, (self.effect, self.deferred, self.fallback))], length=12)
 
     def _simulate(self, simulator: Simulator, head: str, controls: Controls) -> None:
         pin = self.pin
@@ -83,6 +84,8 @@ class Forecast:
         diff = _without_yaml(self._simulated.diff) if self._simulated else None
         if not self.obstacles:
             self.effect = diff
+            repair = simulator.repair() if self._simulated and self._simulated.has_pre_hooks else None
+            self.fallback = _without_yaml(repair) if repair and repair.has_changes else None
             return
         self.deferred = diff
         if not controls.suspended and (repair := simulator.repair()):

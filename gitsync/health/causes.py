@@ -16,6 +16,7 @@ from gitsync.model.health import Grace, GracePeriods, Verdict
 from gitsync.model.objects import Json, Ref, dicts, dig, has_ended
 
 _FAILED_PULLS = ("ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull", "RegistryUnavailable")
+_NAMES_A_PULL = re.compile(rf"\b({'|'.join(_FAILED_PULLS)}|InvalidImageName): ")
 _RESTARTS_OF_A_LOOP = 2
 # The kubelet and containerd name the image up to four times before they say what is wrong.
 _PULL_PREAMBLE = re.compile(
@@ -209,3 +210,7 @@ def _ended(ending: Any) -> str:
         return "was OOMKilled"
     code = dig(ending, "exitCode")
     return f"exited with code {code}" if isinstance(code, int) else "keeps exiting"
+
+
+def is_failed_pull(reason: str) -> bool:
+    return _NAMES_A_PULL.search(reason) is not None

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from pydantic import BaseModel, ConfigDict, Field
 
 from gitsync.model.history import HistoryEntry
@@ -69,6 +71,13 @@ class Rollback(_Stored):
         """The digests that must stay stored while it lasts, the most important first."""
         undone = (release.definition for release in reversed(self.undone_releases))
         return list(filter(None, (self.definition, *undone, self.head_definition)))
+
+    def keeping_out(self, heads: Sequence[str]) -> Rollback:
+        """Makes it outlast these commits, of which the first is the newest. No poll need have seen that."""
+        if len(set(heads)) < 2:
+            return self
+        undone = dict.fromkeys(sha for sha in (*self.undone, *heads[1:]) if sha != self.to)
+        return self.model_copy(update={"away_from": heads[0], "undone": tuple(undone)})
 
     def refusal(self, app: str) -> Problem:
         fix = f"commit a fix, or choose another release from `gitsync history {app}` and pass it with --to"

@@ -22,6 +22,7 @@ class Preview(ApiModel):
     held: HoldStatus | None = None  # what an approval covers
     effect: Diff | None = None  # what happens at once, if anything does
     deferred: Diff | None = None  # what happens once `obstacles` are gone
+    fallback: Diff | None = None  # the repairs of the applied release, which follow if a pre hook fails
     obstacles: list[str] = Field(default_factory=list)
     errors: list[ErrorStatus] = Field(default_factory=list)  # why a commit does not render
     notes: list[str] = Field(default_factory=list)

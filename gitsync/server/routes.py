@@ -152,9 +152,6 @@ def controls_router(service: Service) -> APIRouter:
         def carry_out(request: Request, name: str, body: B) -> bytes:
             _found(service.summary(name))
             try:
-                if isinstance(body, Confirmed) and body.plan is not None:
-                    to = body.to if isinstance(body, RollBack) else None
-                    service.previews.confirm(name, cast(PreviewedControl, verb), body.plan, to)
                 message = command(name, body)
             except Failure as failure:
                 raise http_error(503 if failure.problems[0].transient else 409, failure) from None
@@ -167,24 +164,39 @@ def controls_router(service: Service) -> APIRouter:
             body = await read_json(request, shape)
             return await queue.reply(request, lambda: carry_out(request, name, body))
 
-    def sync(name: str, body: Body) -> str:
+    def confirm(
+        name: str, control: PreviewedControl, body: Confirmed, to: str | None = None
+    ) -> Preview | None:
+        return None if body.plan is None else service.previews.confirm(name, control, body.plan, to)
+
+    def resume(name: str, body: Confirmed) -> str:
+        confirm(name, "resume", body)
+        return commands.resume(store, name)
+
+    def sync(name: str, body: Confirmed) -> str:
         app = service.summary(name)
         if app and app.sync == "Orphaned":
             raise Failure(Problem(f"{name} is no longer in the configuration, so it cannot be synced"))
+        confirm(name, "sync", body)
         service.sync_now(name)
         caveat = ", but it is suspended, so nothing is applied" if app and app.suspended else ""
         return f"Git is being polled for {name}{caveat}"
 
     def approve(name: str, body: Approve) -> str:
+        confirm(name, "approve", body)
         return commands.approve(store, name, commands.what_is_held(store, name), body.id, _ACTOR)
 
     def rollback(name: str, body: RollBack) -> str:
+        shown = confirm(name, "rollback", body, body.to)
+        heads = service.previews.heads(name, shown.head) if shown else []
         # Forges also serve the commits of unmerged pull requests, which the token must not deploy.
-        return commands.rollback(store, name, body.to, _ACTOR, service.settings.cache_dir, known_only=True)
+        return commands.rollback(
+            store, name, body.to, _ACTOR, service.settings.cache_dir, known_only=True, heads=heads
+        )
 
     add("sync", Confirmed, sync)
     add("suspend", Suspend, lambda name, body: commands.suspend(store, name, body.reason or ""))
-    add("resume", Confirmed, lambda name, body: commands.resume(store, name))
+    add("resume", Confirmed, resume)
     add("approve", Approve, approve)
     add("withdraw", Body, lambda name, body: commands.withdraw_approval(store, name))
     add("rollback", RollBack, rollback)

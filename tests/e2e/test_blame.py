@@ -132,3 +132,18 @@ def test_another_replica_shows_the_same_blame(world):
     daemon.follow(readme(world), health="Degraded")
     assert blame_of(other) == blame_of(daemon) == ("health", "commit", bad)
     assert other.held() == set()
+
+
+@pytest.mark.slow
+def test_a_stuck_pre_hook_is_blamed_on_its_own_release_and_ends_a_wait(world):
+    daemon = healthy(world)
+
+    def hook(image):
+        return world.repo.commit({"hook.yaml": hook_template("migrate", "pre-upgrade", image)})
+
+    daemon.follow(hook("run:1"), health="Healthy")
+    bad = hook("run:missing")
+    daemon.follow(bad, "Syncing", health="Degraded")
+    assert blame_of(daemon) == ("health", "commit", bad)
+    done = world.cli("wait", world.name, "--revision", bad, "--exact", "--fail-fast", "--timeout", "40s")
+    assert (done.returncode, "after 40s" in done.stderr, "run:missing" in done.stderr) == (1, False, True)

@@ -11,6 +11,7 @@ from tests.support.manifests import (
     container,
     deployment,
     encoded,
+    job,
     namespace,
     pvc,
     secret,
@@ -165,6 +166,36 @@ def test_rollbacks_go_only_back_and_hold_a_stateful_set(world):
     daemon.reaches(sync="RolledBack", revision=first)
     assert "no earlier release" in preview(daemon, "rollback")["refusal"]
     assert "no earlier release" in control(daemon, "rollback", status=409)
+
+
+@pytest.mark.slow
+def test_a_rollback_outlasts_a_commit_that_was_pushed_before_it_and_not_yet_polled(world):
+    daemon = started(world, config_map(key="1"), service())
+    first = release(world, daemon, config_map(key="1"), service())
+    release(world, daemon, config_map(key="2"), service())
+    unseen = world.commit(config_map(key="3"))
+    control(daemon, "rollback", plan=preview(daemon, "rollback")["plan"])
+    daemon.reaches(sync="RolledBack", revision=first)
+    daemon.follow(unseen, "RolledBack", revision=first)
+    assert world.names("Service") == {"web"}
+    daemon.deploy(config_map(key="4"), pinned=None)
+
+
+@pytest.mark.slow
+def test_a_preview_says_that_a_failed_pre_hook_would_undo_a_hotfix(world):
+    daemon = started(world, deployment())
+    control(daemon, "suspend")
+    daemon.reaches(sync="Suspended")
+    world.kubectl("set", "image", "deployment/web", "app=web:hot")
+    hook = annotated(job(image="migrate:crash", backoffLimit=0), "argocd.argoproj.io/hook", "PreSync")
+    world.commit(deployment(image="web:hot"), hook)
+    shown = preview(daemon, "resume")
+    assert (shown["effect"]["restarts"], short_names(shown["fallback"]["restarts"])) == (
+        [],
+        ["Deployment/web"],
+    )
+    control(daemon, "resume", plan=shown["plan"])
+    eventually(lambda: container(world.get("Deployment", "web"))["image"] == "web:1")
 
 
 def test_a_rollback_skips_a_held_commit(world):

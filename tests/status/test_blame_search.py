@@ -1,5 +1,6 @@
 """Which commit a search names, on real Git and with no cluster."""
 
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -48,6 +49,15 @@ def shop(tmp_path):
     return shop
 
 
+def test_a_later_change_is_not_to_blame_for_a_failed_pull_and_is_only_a_suspect_for_a_crash(shop):
+    bad = shop.web(image="web:missing")
+    later = shop.commit({"config.yaml": as_yaml(config_map(key="other"), secret())})
+    assert shop.blames(shop.good, is_failed_pull=True) == ("commit", bad)
+    assert shop.blames(shop.good) == ("suspect", later)
+    assert shop.blames(shop.good, kind="release", object=None) == ("suspect", later)
+    assert shop.blames(bad, is_failed_pull=True) == ("commit", later)  # it may be the registry's password
+
+
 def test_a_neighbour_a_comment_a_rename_and_a_readme_are_not_to_blame(shop):
     bad = shop.web(image="web:missing")
     shop.web(image="web:missing", port=81)
@@ -79,6 +89,20 @@ def test_a_change_that_was_reverted_and_made_again_is_blamed_on_the_second(shop)
     again = shop.web(image="web:missing")
     shop.readme()
     assert shop.blames(shop.good) == ("commit", again)
+
+
+def test_an_unsigned_commit_is_named_in_place_of_the_signed_one_after_it(shop, tmp_path):
+    key, signers = tmp_path / "key", tmp_path / "signers"
+    subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", key], check=True)
+    signers.write_text(f"tests@example.com {key.with_suffix('.pub').read_text()}")
+
+    def signed():
+        options = "-c", "gpg.format=ssh", "-c", f"user.signingkey={key}"
+        shop.git(*options, "commit", "-q", "-S", "--allow-empty", "-m", "signed")
+        return shop.git("rev-parse", "HEAD")
+
+    good, bad, _ = signed(), shop.web(image="web:missing"), signed()
+    assert shop.blames(good, keys={"verify": {"sshSignersFile": str(signers)}}) == ("suspect", bad)
 
 
 def test_a_commit_that_does_not_render_is_passed_over(shop):
@@ -152,7 +176,7 @@ def test_a_base_and_a_patch_of_kustomize_count(shop, render_tools):
     assert shop.blames(good, keys={"path": "prod"}) == ("commit", in_base)
     patched = shop.commit(overlay(images=[{"name": "web", "newTag": "crash"}]))
     shop.web(file="base/web.yaml", image="web:overridden", port=81)
-    assert shop.blames(good, keys={"path": "prod"}) == ("commit", patched)
+    assert shop.blames(good, keys={"path": "prod"}) == ("suspect", patched)
 
 
 @pytest.mark.slow

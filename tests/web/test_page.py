@@ -130,7 +130,7 @@ def test_a_failed_commit_is_shown_beside_the_applied_one_and_its_markup_stays_te
     page.goto(daemon.url)
 
     expect(region(page, "Situation")).to_contain_text(
-        reading("cannot be applied", second[:7], f"Bad {MARKUP}", "It changed nothing", first[:7])
+        reading("cannot be applied", second[:7], f"Bad {MARKUP}", "Nothing was applied", first[:7])
     )
     expect(region(page, "Applied commit")).to_contain_text(f"{first[:7]} Good {MARKUP}")
     expect(region(page, "Wanted commit")).to_contain_text(f"{second[:7]} Bad {MARKUP}")

@@ -96,6 +96,9 @@ class SameObjects:
             if self.counts(key)
         }
 
+    def at_images(self) -> SameObjects:
+        return replace(self, counts=lambda key: key[-1] == "image", field="an image")
+
     def at_field(self, ref: Ref, error: str) -> SameObjects | None:
         """Compares only the field that an error of the API server names, if the object has it."""
         if (match := _NAMED_FIELD.search(error)) is None:

@@ -32,6 +32,7 @@ class Fault(ApiModel):
     file: str | None = None
     error: str = ""
     with_config: bool = False  # what the object's Pods need counts as a part of it
+    is_failed_pull: bool = False  # then a change of an image is the likeliest cause
     releases: tuple[SuspectRelease, ...] = ()  # newest first
     good: str | None = None  # the last commit that was without the fault
     has_new_settings: bool = False  # since that commit
@@ -73,7 +74,9 @@ def health_fault(state: AppState, ref: Ref, since: datetime, timeout: float, *, 
     item = release.desired.get(ref) if release else None
     file = printable(item.origin.file) if item else None
     fault = Fault(kind="health", object=name, file=file, with_config=True)
-    applied = [entry for entry in state.history if entry.took_effect]
+    is_hook = ref in state.inventory.entries and state.inventory.entries[ref].hook
+    # A pre hook runs before its release takes effect.
+    applied = [entry for entry in state.history if entry.took_effect or (is_hook and entry.change_count)]
     if is_edited:
         return _answered(fault, "drift", f"{name} or its config may have been edited in the cluster")
     if not applied:

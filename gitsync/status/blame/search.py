@@ -89,8 +89,9 @@ class CommitSearch:
             return self._unchanged(comparison)
         later = takewhile(lambda release: comparison.is_same(self._at(release.commit)), fault.releases[1:])
         release = [fault.releases[0], *later][-1]
-        change = self._through_merges(release.commit, comparison)
-        return self._blaming(change, comparison, release)
+        change, narrowed = self._through_merges(release.commit, comparison)
+        is_one_of_several = bool(good and change.before and self._has_changed(narrowed, good, change.before))
+        return self._blaming(change, comparison, release, is_one_of_several=is_one_of_several)
 
     def _good(self) -> RenderedCommit | None:
         try:
@@ -109,6 +110,8 @@ class CommitSearch:
         if fault.object and (ref := broken.find(fault.object)):
             needed = broken.needed_by(ref) if fault.with_config else ()
             whole = SameObjects(broken, frozenset((ref, *needed)))
+            if fault.is_failed_pull and (good is None or whole.at_images().is_same(good) is False):
+                return whole.at_images()
             field = None if fault.with_config else whole.at_field(ref, fault.error)
             # An error may name one field because another has changed. A schema error starts with a dot.
             is_the_cause = field and (field.is_same(good) is False if good else fault.error.startswith("."))
@@ -125,7 +128,7 @@ class CommitSearch:
         exact = (each for each in alike if gist(self._masked(each)).startswith(wanted))
         return next(exact, alike[0] if alike and fault.file else None)
 
-    def _through_merges(self, start: str, comparison: Likeness) -> LastChange:
+    def _through_merges(self, start: str, comparison: Likeness) -> tuple[LastChange, Likeness]:
         """Finds the last change. Where a merge brought it, the search goes on in the merged branch."""
         change = last_change(start, self._repository, lambda sha: comparison.is_same(self._at(sha)))
         if change.before and len(change.commits) == 1:
@@ -133,7 +136,7 @@ class CommitSearch:
                 narrowed = comparison.narrowed(self._at(change.before))
                 if narrowed.is_same(self._at(parent)):
                     return self._through_merges(parent, narrowed)
-        return change
+        return change, comparison
 
     def _unchanged(self, comparison: Likeness) -> SearchResult:
         fault, release = self._fault, self._fault.releases[0]
@@ -147,15 +150,22 @@ class CommitSearch:
             return SearchResult("settings", f"{message}, but {_OTHER_INPUTS} have changed", release.id)
         return SearchResult("unchanged", f"{message}, so the cause may lie outside Git")
 
-    def _blaming(self, change: LastChange, comparison: Likeness, release: SuspectRelease) -> SearchResult:
+    def _blaming(
+        self, change: LastChange, comparison: Likeness, release: SuspectRelease, *, is_one_of_several: bool
+    ) -> SearchResult:
         fault, sha, doubts = self._fault, change.commits[0], []
         if isinstance(comparison, SameError) and not change.before and not self._at(sha).blob(fault.file):
             return SearchResult("settings", f"every commit fails in the same way, so look at {_OTHER_INPUTS}")
+        if untrusted := [each for each in change.commits if self._is_untrusted(self._at(each))]:
+            message = f"gitsync does not accept it by itself, so it cannot tell what it did to {self._what}"
+            return self._naming(untrusted[0], "suspect", message, release)
         if len(change.commits) > 1:
             editing = self._editing_the_file([*change.commits, *filter(None, [change.before])])
             sha = editing[0] if editing else sha
             if len(editing) != 1:
                 doubts.append("earlier commits cannot be compared, and one of them may have done so")
+        if is_one_of_several:
+            doubts.append("an earlier commit since the last good release changed it too")
         if release.came_later:
             doubts.append("the object was Degraded before that")
         if release.was_healthy:
@@ -166,6 +176,12 @@ class CommitSearch:
             doubts.append("other files may have changed the object since")
         message = self._what_it_did(change, comparison) + (f", but {doubts[0]}" if doubts else "")
         return self._naming(sha, "suspect" if doubts else "commit", message, release)
+
+    def _has_changed(self, comparison: Likeness, good: RenderedCommit, sha: str) -> bool:
+        """Whether the commit differs from the good one. That is no doubt if one field is at fault."""
+        if not isinstance(comparison, SameObjects) or comparison.field or self._at(sha).problems:
+            return False
+        return replace(comparison, broken=self._at(sha)).is_same(good) is False
 
     def _editing_the_file(self, chain: Sequence[str]) -> list[str]:
         blobs = [(sha, self._at(sha).blob(self._fault.file)) for sha in chain]

@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from gitsync.apply.steps import matches_git
 from gitsync.config import AppSpec
+from gitsync.health.causes import is_failed_pull
 from gitsync.model.health import Verdict
 from gitsync.model.live import Live
 from gitsync.model.objects import Ref
@@ -167,7 +168,8 @@ class BlameTracker:
         timeout = self._app.health_timeout + (verdict.grace.seconds if verdict.grace else 0)
         item = state.release.desired.get(ref) if state.release else None
         is_edited = any(self._is_edited(state, each) for each in (ref, *(item.needs if item else ())))
-        return health_fault(state, ref, since, timeout, is_edited=is_edited)
+        fault = health_fault(state, ref, since, timeout, is_edited=is_edited)
+        return fault.model_copy(update={"is_failed_pull": is_failed_pull(verdict.reason)})
 
     def _is_edited(self, state: AppState, ref: Ref) -> bool:
         note, entry = state.objects.notes.get(ref), state.inventory.entries.get(ref)

@@ -78,10 +78,11 @@ function explainSuspend({ session }) {
   };
 }
 
-function explainResume({ app: { repo, pinned } }) {
+function explainResume({ app: { repo, pinned, held } }) {
   return {
     body: [
       say("gitsync follows Git again."),
+      held?.approved && caution("An approval is pending, and takes effect if its list is unchanged."),
       pinned &&
         caution("This ends the rollback to ", shaView(repo, pinned), ". If Git still has the fault, it comes back."),
     ],

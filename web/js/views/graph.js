@@ -148,7 +148,7 @@ function imageLabels(images) {
 }
 
 function templateNode(group, { groups }) {
-  const detail = groups.length > 1 ? "No Pod uses this config yet" : "None exists at the moment";
+  const detail = groups.length > 1 ? "No Pod uses this config yet" : "None is known to exist";
   return node(
     PODS,
     group,

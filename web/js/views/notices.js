@@ -45,7 +45,7 @@ export function heldPanel(app, { expanded, session }) {
     title: "Held for approval",
     tone: "warn",
     iconName: "lock",
-    intro: `${held.commit ? "The commit" : "These have left Git. The prune"} is held, since ${held.reason}.`,
+    intro: `${held.commit ? "The commit" : "The prune of what has left Git"} is held, since ${held.reason}.`,
     items: [...held.objects, ...held.alsoDeleted],
     row: (object) => heldRow(object, held),
     footer: held.approved ? pending : unapproved,

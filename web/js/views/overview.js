@@ -107,7 +107,7 @@ function appCell(app) {
   const concern = firstConcern(app);
   const more = ownErrors(app).length - 1;
   // Whatever else is the matter, a broken workload is not left out.
-  const alsoBroken = app.health === "Degraded" && concern !== app.healthMessage && app.healthMessage;
+  const alsoBroken = app.health === "Degraded" && !concern?.includes(app.healthMessage) && app.healthMessage;
   const paused = linkTo({ app: app.name, tab: "objects", sync: "Paused" });
   return [
     h(
@@ -135,6 +135,7 @@ function firstConcern(app) {
   if (fromRecord && !error) return "Only its record is shown, and drift is not repaired";
   if (isUnattended(app)) return "No replica runs it, so this is only its last recorded state";
   if (error) return [place(error), error.object, error.message].filter(Boolean).join(": ");
+  if (held?.approved) return `An approval of ${counted(held.objects.length, "change")} is pending: ${held.reason}`;
   if (held) return `Approval is needed for ${counted(held.objects.length, "change")}: ${held.reason}`;
   return message || (app.warnings?.length ? counted(app.warnings.length, "warning") : null);
 }
@@ -151,7 +152,7 @@ function commitCell(app) {
 
 function nextStep(app, releases, session) {
   if (app.suspended) return controlButton("resume", app, session);
-  if (app.held) return controlButton("approve", app, session);
+  if (app.held && !app.held.approved) return controlButton("approve", app, session);
   const to = app.health === "Degraded" && !app.pinned && releases?.rollbackToRelease;
   if (to) return controlButton("rollback", app, session, { to });
   return ownErrors(app).length > 0 && h("a", { class: "button", href: linkTo({ app: app.name }) }, "See errors");

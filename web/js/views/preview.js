@@ -14,12 +14,15 @@ export function previewView({ verb, app, preview }) {
   const now = (...content) => section("effect", "Effect on the cluster", content);
   if (!preview) return now(aside("Comparing with the cluster…"));
   if (preview.failure) return now(message(`The effect could not be worked out: ${preview.failure}`));
-  const { refusal, commit, effect, deferred, obstacles, errors, notes } = preview.body;
+  const { refusal, commit, effect, deferred, fallback, obstacles, errors, notes } = preview.body;
   if (refusal) return section("effect", "This is not possible", message(refusal));
   const ofCommit =
     commit && verb !== "rollback" && h("p", {}, shaView(app.repo, commit.sha), " ", h("strong", {}, commit.subject));
   const remarks = notes.map(message);
-  if (!obstacles.length) return now(ofCommit, remarks, planView(effect, app));
+  if (!obstacles.length) {
+    const otherwise = fallback && [message("The applied release stays, and is repaired."), planView(fallback, app)];
+    return [now(ofCommit, remarks, planView(effect, app)), otherwise && section("fallback", "If a hook fails", otherwise)];
+  }
   const repairs = effect && Object.keys(effect.counts).length > 0;
   return [
     now(remarks, repairs ? planView(effect, app) : h("p", {}, "Nothing changes yet.")),

@@ -83,7 +83,7 @@ function failed(facts) {
   if (!app.target && app.gitErrors?.length) return { state: "Failed", title: "Git cannot be read" };
   const [release] = entries;
   if (release?.outcome !== "Failed") return { state: "Failed", title: "The last sync failed", topic: "error" };
-  const effect = release.changeCount ? "It ended before the app's objects were applied" : "It changed nothing";
+  const effect = release.changeCount ? "The release ended before the app's objects were applied" : "Nothing was applied";
   const isIntact = !release.tookEffect && app.revision && releaseOf(releases, releases.inCluster)?.outcome === "Synced";
   return {
     state: "Failed",
