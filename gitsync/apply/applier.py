@@ -31,6 +31,7 @@ from gitsync.store.record import Record
 # How long the server's caches may take to catch up with a CRD, Role or policy that we have just written.
 _SECONDS_TO_SETTLE = 3
 _NOT_CHECKED = Note("Unknown", "not checked")
+_LACKS_KIND = Note("OutOfSync", "waiting for the cluster to serve its kind")
 
 Result = TypeVar("Result")
 WhyLeaveDrift = Callable[[Ref, Drift], Note | None]
@@ -179,7 +180,7 @@ class Applier:
             wait_until_served(self._cluster, crds)
 
     def _check(self, steps: Sequence[Step]) -> None:
-        self._cluster.in_parallel(self._check_one, steps)
+        self._cluster.in_parallel(self._check_one, [step for step in steps if not step.desired.lacks_kind])
 
     def _check_one(self, step: Step) -> None:
         try:
@@ -214,7 +215,9 @@ class Applier:
     def _write(self, steps: Sequence[Step]) -> None:
         notes, ready = self.result.notes, []
         for step in steps:
-            if missing := next((ref for ref in step.desired.needs if _is_missing(notes.get(ref))), None):
+            if step.desired.lacks_kind:
+                notes[step.ref] = _LACKS_KIND
+            elif missing := next((ref for ref in step.desired.needs if _is_missing(notes.get(ref))), None):
                 problem = step.desired.problem(f"waiting for {missing}, which it mounts", transient=True)
                 self._fail(step, problem)
             elif step.ref.group_kind in kinds.ADMISSION and not step.live and self.result.problems:

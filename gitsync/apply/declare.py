@@ -26,7 +26,7 @@ from gitsync.model.annotations import (
     annotation_mistakes,
     policy_of,
 )
-from gitsync.model.desired import Desired
+from gitsync.model.desired import GENERATED_SUFFIX_LENGTH, Desired
 from gitsync.model.digests import content_part, digest, have_other_salts, salted_digest
 from gitsync.model.field_paths import parse_path
 from gitsync.model.limits import how_to_raise
@@ -50,7 +50,7 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Inventory
 from gitsync.model.redact import printable
 
-_LONGEST_PREFIX = 55  # a Job's name must fit a label
+_LONGEST_PREFIX = 63 - GENERATED_SUFFIX_LENGTH  # a Job's name must fit a label
 _NAME = ("metadata", "name")
 
 
@@ -61,7 +61,9 @@ class Declared:
     content: int  # the sum of the objects' digests, which `output` is made from and a small commit updates
     awaited: tuple[Problem, ...]  # objects left out until their API answers
     autoscaled: frozenset[ScaleKey]
-    is_unordered: bool  # no object is a hook, or in a wave
+    is_unordered: bool  # no object is a hook, is in a wave, or waits for its kind
+    # What `output` is while an object waits for its kind. It differs if that kind is cluster-wide.
+    output_without_kinds: str = ""
 
 
 class _Mistake(NamedTuple):
@@ -92,6 +94,7 @@ def declare(
     }.union(autoscaled)
     objects: dict[Ref, Desired] = {}
     first_seen: dict[Ref, Origin] = {}
+    guessed: dict[Ref, str] = {}  # for those that may wait for their kind: the namespace, if they have one
     awaited: list[Problem] = []
     problems: list[Problem] = []
     for manifest in manifests:
@@ -102,7 +105,9 @@ def declare(
             is_provided = scopes.is_provided(manifest.body, if_unknown=bool(settings.scope))
             policy = replace(policy, mode="ignore") if is_provided else policy
         mistakes = list(_mistakes(manifest, ref, policy, settings))
-        if policy.mode != "ignore" and (unserved := scopes.why_unserved(manifest.body)):
+        unserved = scopes.why_unserved(manifest.body) if policy.mode != "ignore" else None
+        may_wait = policy.waits_for_kind and scopes.may_be_added(ref.group_kind)
+        if unserved and not may_wait:
             mistakes.append(_Mistake(*unserved, ("apiVersion",) if "not served" in unserved[0] else ()))
         if ref in first_seen:
             mistakes.append(
@@ -126,6 +131,9 @@ def declare(
                 ref, body, origin, policy, autoscaled=scaled, needs=needs, find_field=find_field
             )
             desired = replace(desired, shared=True) if manifest.shared else desired
+            if may_wait:
+                desired = replace(desired, lacks_kind=bool(unserved))
+                guessed[ref] = manifest.body["metadata"].get("namespace") or app.namespace
             if manifest.second_body and not any(config_mistakes(manifest.second_body)):
                 second = _with_marks(normalise(manifest.second_body), ref, name, marks)
                 paths = tuple(preserved.differing_paths(body, second))
@@ -133,15 +141,24 @@ def declare(
             objects[ref] = with_digest(desired, salt)
     if problems:
         raise Failure(*problems)
-    content = sum(int(_content_digest(item, salt), 36) for item in objects.values())
-    output = salted_digest(content if identity is None else [content, identity], salt)
+    content = _sum_of(objects.values(), salt)
+    moved = (_in_namespace(objects[ref], namespace, salt) for ref, namespace in guessed.items())
+    without_kinds = content + _sum_of(moved, salt) - _sum_of((objects[ref] for ref in guessed), salt)
+    output, output_without_kinds = (
+        salted_digest(each if identity is None else [each, identity], salt)
+        for each in (content, without_kinds)
+    )
+    if not all(scopes.knows(ref.group_kind) for ref in guessed):
+        output = output_without_kinds
     is_unordered = not any(
-        item.is_hook or item.policy.wave or "generateName" in item.body["metadata"]
+        item.is_hook or item.policy.wave or item.lacks_kind or "generateName" in item.body["metadata"]
         for item in objects.values()
     )
     named = (_with_generated_name(item, output, salt) for item in objects.values())
     objects = {item.ref: item for item in named}
-    return Declared(objects, output, content, tuple(awaited), frozenset(targets), is_unordered)
+    return Declared(
+        objects, output, content, tuple(awaited), frozenset(targets), is_unordered, output_without_kinds
+    )
 
 
 def is_same_output(inventory: Inventory, output: str, sha: str) -> bool:
@@ -158,6 +175,14 @@ def with_digest(desired: Desired, salt: bytes) -> Desired:
     return replace(desired, digest=f"{digest(inputs, key=salt)}.{digest(origin, length=6)}")
 
 
+def _in_namespace(item: Desired, namespace: str, salt: bytes) -> Desired:
+    return with_digest(replace(item, body=with_value(item.body, ("metadata", "namespace"), namespace)), salt)
+
+
+def _sum_of(items: Iterable[Desired], salt: bytes) -> int:
+    return sum(int(_content_digest(item, salt), 36) for item in items)
+
+
 def _content_digest(item: Desired, salt: bytes) -> str:
     if item.random_fields:
         item = with_digest(
@@ -171,13 +196,14 @@ def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
     prefix = item.body["metadata"].get("generateName")
     if prefix != item.ref.name:
         return item
-    name = prefix[:_LONGEST_PREFIX] + digest(output, length=63 - _LONGEST_PREFIX)
+    name = prefix[:_LONGEST_PREFIX] + digest(output, length=GENERATED_SUFFIX_LENGTH)
 
     def named(body: Json) -> Json:
         return with_value(without(body, "metadata", "generateName"), ("metadata", "name"), name)
 
     body, second = named(item.body), item.second_body and named(item.second_body)
-    return with_digest(replace(item, ref=item.ref._replace(name=name), body=body, second_body=second), salt)
+    item = replace(item, ref=item.ref._replace(name=name), name_prefix=prefix[:_LONGEST_PREFIX])
+    return with_digest(replace(item, body=body, second_body=second), salt)
 
 
 def policy_in(manifest: Manifest, ref: Ref, app: AppSpec) -> Policy:
@@ -286,6 +312,13 @@ class Scopes:
         kind = group_kind_of(body)
         is_group_awaited = self._catalog is not None and kind.group in self._awaited_groups
         return is_group_awaited and self._namespaced(kind) is None
+
+    def knows(self, kind: GroupKind) -> bool:
+        return self._namespaced(kind) is not None
+
+    def may_be_added(self, kind: GroupKind) -> bool:
+        """Whether something other than this commit's CRDs may define the kind. A CRD's group has a dot."""
+        return kinds.is_custom(kind) and "." in kind.group and kind not in self._crds
 
     def is_provided(self, body: Json, *, if_unknown: bool) -> bool:
         """Whether this is a CRD that the cluster has, and that the app does not manage."""

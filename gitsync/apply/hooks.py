@@ -6,21 +6,24 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import groupby
 
 from gitsync.apply.ssa.dry_run import create, dry_run
 from gitsync.apply.ssa.errors import explain, is_inconclusive
 from gitsync.apply.ssa.immutable import check_as_new
+from gitsync.apply.ssa.managed_fields import entries_of, is_ours
 from gitsync.apply.ssa.merge import pods_of_job
 from gitsync.cluster.client import version_of
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError, Unreachable
 from gitsync.cluster.target import Target
 from gitsync.model import kinds
+from gitsync.model.annotation_table import Phase
 from gitsync.model.annotations import OWNER, PAUSED
 from gitsync.model.desired import Desired
 from gitsync.model.durations import format_duration
 from gitsync.model.health import Verdict
-from gitsync.model.hooks import HOOK_RUN, Phase
+from gitsync.model.hooks import HOOK_RUN
 from gitsync.model.objects import GroupKind, Json, Ref, dig, has_ended, with_value, without
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.record import Entry, HookRun, Provenance, provenance_of
@@ -31,6 +34,7 @@ from gitsync.store.record import Record
 
 Judge = Callable[[Json], Verdict]
 WhyStuck = Callable[[Desired], Verdict | None]
+RequireKind = Callable[[Desired], None]
 PHASES: tuple[Phase, ...] = ("pre", "sync", "post", "fail")
 
 _RUNS_TO_COMPLETION = (kinds.JOB, kinds.POD)
@@ -56,6 +60,7 @@ class Hooks:
     timeout: float
     on_change: OnChange
     why_stuck: WhyStuck
+    require_kind: RequireKind
 
     def __post_init__(self) -> None:
         self.hooks = sorted(self.hooks, key=_order)
@@ -83,7 +88,8 @@ class Hooks:
                     return explain(error, hook, self._cluster, ())
             return None
 
-        return [problem for problem in self._cluster.in_parallel(check_one, hooks) if problem]
+        served = [hook for hook in hooks if not hook.lacks_kind]
+        return [problem for problem in self._cluster.in_parallel(check_one, served) if problem]
 
     def begin(self) -> None:
         if not self._has_begun():
@@ -94,18 +100,18 @@ class Hooks:
         hooks = self.due(phase, wave)
         if hooks and phase != "fail":  # the phase that failed is the first that is still due
             self._raise_if_failed()
-        for index, hook in enumerate(hooks):
-            name = f"{phase} {hook.ref}"
-            if name in self.run.done:
-                continue
-            verdict = self._await(hook, phase, self._start(hook, phase))
-            if verdict.health == "Degraded" and phase != "fail":
-                self._save(failed=f"the {phase} hook {hook.ref} failed: {REDACTOR.text(verdict.reason)}")
-                self._clean_up([hook], "failed")
-                self._clean_up(hooks[:index], "succeeded")
-                self._raise_if_failed()
-            if hook.ref.group_kind in _RUNS_TO_COMPLETION:
-                self._save(done=(*self.run.done, name))
+        ended: list[Desired] = []
+        for _, of_wave in groupby(hooks, lambda hook: hook.policy.wave):
+            running = []
+            for hook in of_wave:
+                if f"{phase} {hook.ref}" in self.run.done:
+                    ended.append(hook)
+                elif _runs_beside_others(hook):
+                    running.append((hook, self._start(hook, phase)))
+                else:
+                    self._finish(hook, phase, self._start(hook, phase), ended)
+            for hook, live in running:
+                self._finish(hook, phase, live, ended)
         if hooks:
             self._clean_up(hooks, "succeeded")
             self._save(done=(*self.run.done, _step_name(phase, wave)))
@@ -113,6 +119,18 @@ class Hooks:
     def failure_of(self, hook: Desired) -> str:
         """Why the run failed, for a place that already names the hook."""
         return (self.run.failed or "").replace(f" {hook.ref}", "", 1)
+
+    def _finish(self, hook: Desired, phase: Phase, live: Json, ended: list[Desired]) -> None:
+        """Waits for the hook, and adds it to `ended`, the hooks of this step that are over."""
+        verdict = self._await(hook, phase, live)
+        if verdict.health == "Degraded" and phase != "fail":
+            self._save(failed=f"the {phase} hook {hook.ref} failed: {REDACTOR.text(verdict.reason)}")
+            self._clean_up([hook], "failed")
+            self._clean_up(ended, "succeeded")
+            self._raise_if_failed()
+        if hook.ref.group_kind in _RUNS_TO_COMPLETION:
+            self._save(done=(*self.run.done, f"{phase} {hook.ref}"))
+        ended.append(hook)
 
     def _has_begun(self) -> bool:
         recorded = self.record.inventory.run
@@ -167,6 +185,7 @@ class Hooks:
             raise Failure(Problem(failure, fix))
 
     def _start(self, hook: Desired, phase: Phase) -> Json:
+        self.require_kind(hook)
         ref, mark = hook.ref, f"{self.run.id}-{phase}"
         live = self._cluster.get(ref, version_of(hook.body))
         if live and dig(live, "metadata", "annotations", HOOK_RUN) == mark:
@@ -228,17 +247,17 @@ class Hooks:
 
     def _verdict(self, hook: Desired, live: Json) -> Verdict:
         kind = hook.ref.group_kind
-        if kind not in _RUNS_TO_COMPLETION and not kinds.is_custom(kind):
+        if not _is_waited_for(hook):
             return Verdict("Healthy")
         verdict = self.judge(live)
         # A Pod that runs, or a Job that is suspended, is healthy but has not ended.
         is_over = has_ended(live) if kind in _RUNS_TO_COMPLETION else verdict.qualifier != "running"
         if verdict.health in ("Healthy", "Degraded") and is_over:
             return verdict
-        started = datetime.fromisoformat(live["metadata"]["creationTimestamp"]).timestamp()
-        if time.time() - started > self.timeout + 1:  # the server rounds that time down
+        if time.time() - _started_at(hook, live) > self.timeout + 1:  # the server rounds that time down
             cause = (self.why_stuck(hook) or verdict).reason
-            return Verdict("Degraded", f"it did not end within {format_duration(self.timeout)}: {cause}")
+            goal = "become healthy" if _runs_beside_others(hook) else "end"
+            return Verdict("Degraded", f"it did not {goal} within {format_duration(self.timeout)}: {cause}")
         return Verdict("Progressing")
 
     def _clean_up(self, hooks: Sequence[Desired], ending: str) -> None:
@@ -270,10 +289,32 @@ def hook_entry(hook: Desired, uid: str, provenance: Provenance) -> Entry:
     return Entry(uid, prune=hook.policy.prune, hook=True, provenance=provenance)
 
 
-def _order(hook: Desired) -> tuple[int, int, str, bool]:
-    """A Job or Pod is waited for, so it must come after a claim or a Service that has the same name."""
+def _is_waited_for(hook: Desired) -> bool:
+    """Helm waits only for Jobs and Pods, gitsync also for custom resources, and Argo CD for every kind."""
+    kind, tool = hook.ref.group_kind, hook.policy.hook and hook.policy.hook.tool
+    if kind in _RUNS_TO_COMPLETION or _runs_beside_others(hook):
+        return kind in _RUNS_TO_COMPLETION or not hook.policy.skip_health
+    return kinds.is_custom(kind) and tool != "Helm"
+
+
+def _runs_beside_others(hook: Desired) -> bool:
+    """Argo CD starts a wave's hooks together. So a claim or a Deployment may need another to get healthy."""
     kind = hook.ref.group_kind
-    return hook.policy.wave, kinds.stage_of(kind), hook.ref.name, kind in _RUNS_TO_COMPLETION
+    is_argo = hook.policy.hook is not None and hook.policy.hook.tool == "Argo CD"
+    return is_argo and kind not in _RUNS_TO_COMPLETION and not kinds.is_custom(kind)
+
+
+def _started_at(hook: Desired, live: Json) -> float:
+    """A hook that is updated in place began with our last write."""
+    entries = () if hook.ref.group_kind in _RUNS_TO_COMPLETION else filter(is_ours, entries_of(live))
+    times = [live["metadata"]["creationTimestamp"], *(entry.get("time") for entry in entries)]
+    return datetime.fromisoformat(max(filter(None, times))).timestamp()
+
+
+def _order(hook: Desired) -> tuple[int, int, bool, str, bool]:
+    """A Job or Pod is waited for, so it must come after a claim or a Service that has the same name."""
+    kind, blocks = hook.ref.group_kind, not _runs_beside_others(hook)
+    return hook.policy.wave, kinds.stage_of(kind), blocks, hook.ref.name, kind in _RUNS_TO_COMPLETION
 
 
 def _step_name(phase: Phase, wave: int | None) -> str:

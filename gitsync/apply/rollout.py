@@ -48,6 +48,24 @@ class HealthWait:
         message = f"{who_waits} for {item.ref} to be healthy: {verdict.reason}"
         raise Waiting(message, lambda: self._verdict(item).health != verdict.health, problem)
 
+    def require_kind(self, item: Desired) -> None:
+        """Ends the pass if it began without the object's kind. Only the next one knows the kind's scope."""
+        if not item.lacks_kind:
+            return
+        kind, version = item.ref.group_kind, version_of(item.body)
+        deadline = self.since.setdefault(kind.ref("", ""), time.monotonic()) + self.timeout
+        is_late = time.monotonic() > deadline
+
+        def is_over() -> bool:
+            is_served = self.cluster.catalog_with([(kind, version)]).find(kind, version) is not None
+            return is_served or (not is_late and time.monotonic() > deadline)
+
+        lacking = f"kind {kind.kind} in {item.body['apiVersion']}"
+        cause = f"the cluster still has no {lacking} after {format_duration(self.timeout)}"
+        fix = "check the spelling, and that this wave or an earlier one installs the kind"
+        problem = item.problem(cause, fix=fix) if is_late else None
+        raise Waiting(f"waiting for the cluster to serve the {lacking}", is_over, problem)
+
     def _verdict(self, item: Desired) -> Verdict:
         live = self.cluster.get(item.ref, version_of(item.body))
         if live is None and (failure := self.why_job_failed(item.ref)):
@@ -74,7 +92,8 @@ class Rollout:
 
     applier: Applier
     steps: Sequence[Step]
-    wait: HealthWait | None  # with None, as in a rollback, waves keep their order but do not wait for health
+    wait: HealthWait
+    waits_for_health: bool  # otherwise, as in a rollback, waves only keep their order
     hooks: Hooks | None
 
     def prepare(self, conflicts: Mapping[Ref, Problem]) -> bool:
@@ -103,18 +122,25 @@ class Rollout:
             changes = any(step.verdict == "write" for step in steps) or (hooks and hooks.due("sync", wave))
             if changes and earlier and applier.a_change_failed:
                 return
-            if changes and self.wait:
+            if changes and self.waits_for_health:
                 self.wait.require(earlier, f"wave {wave} waits")
             applier.write(steps, **head)
             if hooks and not applier.a_change_failed:
                 hooks.perform("sync", wave)
+            for step in steps:
+                if isinstance(step.verdict, str) and not applier.a_change_failed:
+                    self.wait.require_kind(step.desired)
             earlier += steps
+
+    def require_health(self, who_waits: str) -> None:
+        if self.waits_for_health:
+            self.wait.require(self.steps, who_waits)
 
     def finish(self) -> None:
         """Runs the post hooks, after the prune."""
         if self.hooks and (due := self.hooks.due("post")):
             started = any(name.startswith("post ") for name in self.hooks.run.done)
             needs_health = any(hook.policy.hook and hook.policy.hook.after_health for hook in due)
-            if self.wait and needs_health and not started:
-                self.wait.require(self.steps, "the post hooks wait")
+            if needs_health and not started:
+                self.require_health("the post hooks wait")
             self.hooks.perform("post")

@@ -68,6 +68,8 @@ class Step:
         desired, live, old = self.desired, self.live, self.entry or Entry()
         if desired.policy.mode == "ignore":
             return None
+        if desired.lacks_kind:  # it is not written in this pass
+            return self.entry
         owner = dig(desired.body, "metadata", "annotations", OWNER)
         # It loses its UID, or it would look as if another app took it from us, and never be taken back.
         is_handed_over = old.left_at and live and live.owner not in ("", owner)

@@ -23,6 +23,7 @@ from gitsync.model.problems import Failure, Problem
 from gitsync.model.status import ErrorStatus, SkippedStatus
 from gitsync.render.sops.placeholders import is_stand_in
 from gitsync.render.unknown import UnknownValues
+from gitsync.sync.warnings import render_warnings
 
 _NO_SALT = b""
 _DATA_FIELDS = ("data", "stringData", "binaryData")
@@ -54,6 +55,7 @@ class AppChecker:
     def check(self, *, uses_sops: bool) -> AppCheck:
         self._note_render_problems()
         self._check_own_rules()
+        self._warnings += render_warnings(self._rendered, self._scopes, self.app)
         for ref, manifest in self._applied:
             self._check_schema(ref, manifest)
             if uses_sops and (found := plaintext_in(manifest, self._rendered, self._unknown)):

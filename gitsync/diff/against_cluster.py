@@ -171,6 +171,11 @@ class Simulator:
         reader.add_prunes(prunes, pruner.waits_for, observed, after_errors=not is_invalid)
         found.notes += (f"Warning: {warning}" for warning in release.warnings)
         found.notes += _waits_between_waves(plan)
+        if plan.waits_for_health and prunes.waits_for_health:
+            found.notes.append("The prune waits until the app is healthy.")
+        lacking = (step.desired for step in plan.steps if step.desired.lacks_kind)
+        for kind in sorted({item.ref.group_kind for item in lacking}):
+            found.notes.append(f"The release waits until the cluster serves the kind {kind}.")
 
         moves = sha and moves_to_another_commit(sha, record.inventory, pin)
         obstacles = [*self._objections(Proposal(siblings if moves else None, plan), state)]

@@ -35,6 +35,7 @@ from gitsync.render.helm.values_from import VALUES_NOT_READ
 from gitsync.sources.remote_base import open_remote_base
 from gitsync.sources.repository import Repository
 from gitsync.sync.rendering import fetch, require_manifests
+from gitsync.sync.warnings import render_warnings
 
 # The same for both commits, and never shown, so no name reveals anything about a Secret.
 _SALT = secrets.token_bytes(32)
@@ -57,6 +58,7 @@ class Version:
     is_gone: bool = False
     masking: Masking = field(default_factory=Masking)
     passwords: tuple[str, ...] = field(default=(), repr=False)
+    warnings: tuple[Problem, ...] = ()
 
 
 def diff_commits(
@@ -93,7 +95,9 @@ def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str
         bodies = (manifest.body for manifest in rendered.manifests if resembles_secret(manifest.body))
         values = [value for body in bodies for value in secret_values(body)]
         redactor.remember("rendered", values, rendered.masking.public)
-        declared = declare(rendered.manifests, Scopes(rendered.manifests, None), app, settings, _SALT)
+        scopes = Scopes(rendered.manifests, None)
+        declared = declare(rendered.manifests, scopes, app, settings, _SALT)
+        warnings = tuple(map(redactor.problem, render_warnings(rendered, scopes, app)))
     except Failure as failure:
         kind = MissingPath if isinstance(failure, MissingPath) else Failure
         not_read = [Problem(VALUES_NOT_READ)] if app.values_from else []
@@ -104,7 +108,9 @@ def version_at(app: AppSpec, settings: Settings, repository: Repository, at: str
     objects = {item.ref: item for item in items}
     note = f"{NO_LOOKUP[0].upper()}{NO_LOOKUP[1:]}." if rendered.has_blind_lookup else None
     output, masking = declared.output, rendered.masking
-    return Version(app, sha, objects, output, rendered.secrets, note, False, masking, rendered.passwords)
+    return Version(
+        app, sha, objects, output, rendered.secrets, note, False, masking, rendered.passwords, warnings
+    )
 
 
 def compare(old: Version, new: Version, why_handed_over: WhyHandedOver = lambda ref: None) -> Diff:
@@ -129,6 +135,7 @@ def compare(old: Version, new: Version, why_handed_over: WhyHandedOver = lambda 
     gone = [item for ref, item in was.items() if ref not in now and item.policy.mode != "ignore"]
     found.objects += _removed(gone, old, new, why_handed_over, size=app_size(before.values()))
     found.notes += filter(None, dict.fromkeys((old.note, new.note)))
+    found.notes += (f"Warning: {warning}" for warning in new.warnings)
     if new.app.values_from:
         found.notes.append(f"{VALUES_NOT_READ} on both sides.")
     if old.placeholders != new.placeholders and old.declared:

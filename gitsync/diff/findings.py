@@ -9,10 +9,10 @@ from typing import Any, Literal
 
 from gitsync.apply.hashing.names import SUFFIX_LENGTH
 from gitsync.gc.rules import PruneCandidate, why_released
+from gitsync.model.annotation_table import Phase
 from gitsync.model.decrypted import Masking
 from gitsync.model.desired import Desired, DesiredSet
 from gitsync.model.diff import Action
-from gitsync.model.hooks import Phase
 from gitsync.model.objects import Json, Origin, Ref
 from gitsync.model.problems import Problem
 

@@ -23,10 +23,10 @@ from gitsync.diff.fields import only_declared
 from gitsync.diff.findings import COLLECTED, Finding, Findings, hook_reason, release_reason, unsuffixed
 from gitsync.gc.plan import PrunePlan
 from gitsync.model import kinds
+from gitsync.model.annotation_table import Phase
 from gitsync.model.annotations import COPY_OF
 from gitsync.model.decrypted import Masking
 from gitsync.model.desired import DesiredSet
-from gitsync.model.hooks import Phase
 from gitsync.model.live import Observed
 from gitsync.model.objects import Json, Ref, dig, with_value, without
 from gitsync.model.pod_templates import mounted_config

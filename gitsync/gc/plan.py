@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from gitsync.cluster.discovery import Catalog
 from gitsync.gc.rules import Inspection, PruneCandidate, PruneDecision, PruneOptions, decide, why_hold
 from gitsync.model import kinds
-from gitsync.model.desired import DesiredSet
+from gitsync.model.desired import GENERATED_SUFFIX_LENGTH, DesiredSet
 from gitsync.model.live import Live, Observed
 from gitsync.model.objects import Ref
 from gitsync.model.record import Approval, Entry, Inventory, PruneHold, Source
@@ -45,11 +45,16 @@ class PrunePlan:
     delete: Sequence[PruneCandidate] = ()
     release: Sequence[PruneCandidate] = ()
     held: Sequence[Ref] = ()
+    deleting: Sequence[PruneCandidate] = ()  # their deletion has begun
     notes: Mapping[Ref, Note] = field(default_factory=dict)  # for those that stay for another reason
     needs_approval: bool = False
     hold: PruneHold | None = None  # None if it needs no approval, or has it
     dependents: Sequence[Ref] = ()  # other objects, which Kubernetes deletes with these
     uninspected: Sequence[PruneCandidate] = ()  # the plan is complete once there are none
+
+    @property
+    def waits_for_health(self) -> bool:
+        return any(it.live.policy.prune_last for it in self.delete)
 
 
 def plan_prune(desired: DesiredSet, options: PruneOptions, facts: PruneFacts) -> PrunePlan:
@@ -85,6 +90,7 @@ def plan_prune(desired: DesiredSet, options: PruneOptions, facts: PruneFacts) ->
         delete=[it for it in judged if approvals[it.ref] == "approved"],
         release=[it for it, decision in decided if decision == "release"],
         held=[it.ref for it in judged if approvals[it.ref] == "held"],
+        deleting=[it for it, _ in decided if it.ref in notes and notes[it.ref].deleting_since],
         notes=notes,
         needs_approval=reason is not None,
         hold=hold,
@@ -138,7 +144,9 @@ def _decisions(
     observed, decided = facts.observed, []
     staying, uninspected = list(desired), list[Ref]()
     uids = {live.uid for ref, live in observed.live.items() if ref in desired}
-    options = replace(options, declared_uids=uids)
+    renamed = {ref._replace(name=item.name_prefix) for ref, item in desired.items() if item.name_prefix}
+    superseded = {ref for ref in refs if ref._replace(name=ref.name[:-GENERATED_SUFFIX_LENGTH]) in renamed}
+    options = replace(options, declared_uids=uids, superseded=superseded)
     for ref in refs:
         entry, inspection = entries[ref], facts.inspections.get(ref, _NOT_INSPECTED)
         live = observed.live.get(ref)

@@ -17,7 +17,7 @@ from gitsync.gc.plan import PrunePlan, first_inside
 from gitsync.gc.rules import Inspection, PruneCandidate, app_size, deleting, deletion_order, why_released
 from gitsync.gc.usage import Users, stays_while_used
 from gitsync.model.desired import DesiredSet
-from gitsync.model.kinds import CRD
+from gitsync.model.kinds import ADMISSION, CRD, is_custom
 from gitsync.model.objects import Ref
 from gitsync.model.pod_templates import pod_specs, required_objects
 from gitsync.model.problems import Failure
@@ -52,12 +52,16 @@ class Pruner:
         self._deleter = Deleter(target, thorough=uninstall)
         self._report = Report()
         self._gone: dict[Ref, Entry | None] = {}
+        self._waves: dict[Ref, int] = {}
+        self._finalizing: list[Ref] = []
 
     def inspect(self, plan_with: Callable[[Mapping[Ref, Inspection]], PrunePlan]) -> PrunePlan:
         """Inspects the objects that the plan asks about, and plans again, until the plan is complete."""
         inspections: dict[Ref, Inspection] = {}
         while (plan := plan_with(inspections)).uninspected:
             inspections |= {candidate.ref: self._inspection(candidate) for candidate in plan.uninspected}
+        self._waves = {it.ref: it.live.policy.wave for it in (*plan.delete, *plan.deleting)}
+        self._finalizing = [it.ref for it in plan.deleting]
         return plan
 
     def execute(self, plan: PrunePlan, **head: Any) -> Report:
@@ -77,21 +81,26 @@ class Pruner:
 
     def delete(self, candidates: Iterable[PruneCandidate]) -> None:
         """Deletes them in order, with no write to the record."""
-
-        def order(candidate: PruneCandidate) -> tuple[int, bool]:
-            return deletion_order(candidate.ref)
-
-        for _, stage in groupby(sorted(candidates, key=order), order):
+        for _, stage in groupby(sorted(candidates, key=deletion_order), deletion_order):
             self._for_each(stage, self._delete)
 
     def waits_for(self, ref: Ref) -> str | None:
         """Names what has to go before this object can be deleted."""
+        if later := self._later_resource(ref):
+            return f"{later}, which is in a later wave"
         if stays_while_used(ref):
             user = self._declared_users.get(ref) or next(iter(self.users.of(ref)), None)
             return f"{user}, which still uses it" if user else None
         failed = (problem.ref for problem in self._report.problems if problem.ref)
         inside = first_inside(ref, failed, self._cluster.catalog())
         return f"{inside}, which could not be pruned" if inside else None
+
+    def _later_resource(self, ref: Ref) -> Ref | None:
+        """A custom resource of a later wave that is being deleted. This object may be part of its operator."""
+        if ref not in self._waves or ref.group_kind in ADMISSION:
+            return None
+        custom = (other for other in self._finalizing if is_custom(other.group_kind))
+        return min((other for other in custom if self._waves.get(other, 0) > self._waves[ref]), default=None)
 
     def _inspection(self, candidate: PruneCandidate) -> Inspection:
         ref, live, deleter = candidate.ref, candidate.live, self._deleter
@@ -156,6 +165,7 @@ class Pruner:
             return
         if lingering := self._deleter.delete(ref, candidate.live):
             self._report.notes[ref] = deleting(lingering)
+            self._finalizing.append(ref)
         else:
             self._gone[ref] = None
         self._on_change(Change("pruned", ref))

@@ -23,6 +23,7 @@ _MAY_COME_BACK = Note(
 )
 _FOUND_BY_LOOKUP = Note("Kept", "the chart leaves it out because its `lookup` found it")
 _HOOK_OF_INSTALL = Note("Kept", "it is a hook that the chart renders only for a first install")
+_HOOK_OF_ANOTHER_TOOL = Note("Kept", "it is a hook, and Helm and Argo CD prune none; you can delete it")
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,7 @@ class PruneOptions:
     left_out: Collection[Ref] = ()  # the chart omits these only because it is installed already
     uninstall: bool = False  # nothing waits for approval, so nothing of other people's may be deleted
     declared_uids: Collection[str] = ()
+    superseded: Collection[Ref] = ()  # hooks whose generated name a later release has replaced
 
 
 def why_released(candidate: PruneCandidate) -> str:
@@ -67,6 +69,13 @@ def _kept_by_rollback(candidate: PruneCandidate) -> Note:
     if not candidate.entry.provenance:
         cause = "the record does not say whether the app created it"
     return Note("Kept", f"a rollback removes only what a release created, and {cause}")
+
+
+def _hook_outlasts_git(candidate: PruneCandidate, options: PruneOptions) -> bool:
+    """Neither Helm nor Argo CD deletes a hook because it has left the chart or Git."""
+    hook = candidate.live.policy.hook
+    is_theirs = candidate.entry.hook and hook is not None and hook.tool != "gitsync"
+    return is_theirs and not options.uninstall and candidate.ref not in options.superseded
 
 
 _Rule = tuple[Callable[[PruneCandidate, PruneOptions], object], Callable[[PruneCandidate], PruneDecision]]
@@ -85,6 +94,7 @@ _RULES: tuple[_Rule, ...] = (
     (lambda it, options: options.rollback and it.entry.provenance != "created", _kept_by_rollback),
     (lambda it, options: "no" in (it.entry.prune, it.live.policy.prune), lambda it: "release"),
     (lambda it, options: it.live.policy.mode == "ignore", lambda it: "release"),
+    (_hook_outlasts_git, lambda it: _HOOK_OF_ANOTHER_TOOL),
     (lambda it, options: not (options.prune or it.live.copy_of), lambda it: Note("Kept", "pruning is off")),
     (lambda it, options: options.is_output_partial, lambda it: _MAY_COME_BACK),
 )
@@ -128,9 +138,12 @@ def app_size(desired: Iterable[Desired]) -> int:
     return sum(_is_ordinary(item) and not item.collected for item in desired)
 
 
-def deletion_order(ref: Ref) -> tuple[int, bool]:
+def deletion_order(candidate: PruneCandidate) -> tuple[bool, bool, int, int, bool]:
     """The reverse of the apply, with custom resources before the operator that finalizes them."""
-    return -kinds.stage_of(ref.group_kind), not kinds.is_custom(ref.group_kind)
+    kind, wave = candidate.ref.group_kind, candidate.live.policy.wave
+    # Whatever their wave is, a webhook could block the other deletes, and a Namespace holds their objects.
+    is_first, is_last = kind in kinds.ADMISSION, kind in kinds.FOUNDATIONS
+    return not is_first, is_last, -wave, -kinds.stage_of(kind), not kinds.is_custom(kind)
 
 
 def _is_ordinary(item: Desired) -> bool:

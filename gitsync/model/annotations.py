@@ -6,12 +6,13 @@ import difflib
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal
 
 from gitsync.model import hooks
-from gitsync.model.objects import Json
+from gitsync.model.annotation_table import ANNOTATIONS, DECRYPT, FLUX, Annotation
+from gitsync.model.annotation_table import PREFIX as PREFIX
+from gitsync.model.objects import Json, dig
 
-PREFIX = "gitsync.io/"
 APP_LABEL = f"{PREFIX}app"
 OWNER = f"{PREFIX}owner"
 ORIGIN = f"{PREFIX}origin"
@@ -27,12 +28,6 @@ LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 PrunePolicy = Literal["yes", "confirm", "no"]
 
-_ARGO = "argocd.argoproj.io/sync-options"
-_FLUX = "kustomize.toolkit.fluxcd.io/"
-_GARDENER = "resources.gardener.cloud/"
-_TRUE = ("true", "t", "1")
-_FALSE = ("false",)
-
 
 @dataclass(frozen=True, slots=True)
 class Policy:
@@ -45,37 +40,27 @@ class Policy:
     keep_replicas: bool = False
     skip_health: bool = False
     paused: bool = False
+    prune_last: bool = False  # its prune waits until the app is healthy
+    keeps_added_fields: bool = False  # those that kubectl added
+    waits_for_kind: bool = False  # a kind that the cluster lacks is no error
     wave: int = 0
     hook: hooks.Hook | None = None
 
 
-# Key, values in lower case, and their meaning. A later row wins, so the more cautious meaning stands last.
-_MEANINGS: tuple[tuple[str, tuple[str, ...], dict[str, Any]], ...] = (
-    (f"{PREFIX}hash", _FALSE, {"hash": False}),
-    (_ARGO, ("prune=confirm", "delete=confirm"), {"prune": "confirm"}),
-    (_ARGO, ("prune=false", "delete=false"), {"prune": "no"}),
-    (f"{_FLUX}prune", ("disabled",), {"prune": "no"}),
-    ("helm.sh/resource-policy", ("keep",), {"prune": "no"}),
-    (f"{_GARDENER}keep-object", _TRUE, {"prune": "no"}),
-    (f"{_FLUX}ssa", ("ifnotpresent",), {"mode": "create-only"}),
-    (f"{_GARDENER}ignore", _TRUE, {"mode": "create-only"}),
-    (f"{PREFIX}mode", ("create-only",), {"mode": "create-only"}),
-    (f"{_FLUX}ssa", ("ignore",), {"mode": "ignore"}),
-    (f"{_GARDENER}mode", ("ignore",), {"mode": "ignore"}),
-    (f"{PREFIX}mode", ("ignore",), {"mode": "ignore"}),
-    (f"{_FLUX}force", ("enabled",), {"replace": True}),
-    (_ARGO, ("force=true",), {"replace": True}),
-    (f"{_GARDENER}delete-on-invalid-update", _TRUE, {"replace": True}),
-    (REPLACE, _TRUE, {"replace": True}),
-    (REPLACE, _FALSE, {"replace": False}),
-    (f"{_GARDENER}preserve-replicas", _TRUE, {"keep_replicas": True}),
-    (f"{_GARDENER}preserve-resources", _TRUE, {"keep_resources": True}),
-    (f"{PREFIX}health", ("skip",), {"skip_health": True}),
-    (f"{_GARDENER}skip-health-check", _TRUE, {"skip_health": True}),
-    (PAUSED, _TRUE, {"paused": True}),
-    (f"{_FLUX}reconcile", ("disabled",), {"paused": True}),
+def _precedence(row: Annotation) -> tuple[bool, bool]:
+    """A later row wins: the more cautious meaning, and gitsync's own word on a replacement."""
+    return row.key == REPLACE, any(value in ("no", "ignore", False) for value in row.sets.values())
+
+
+def _spellings(row: Annotation) -> frozenset[str]:
+    is_like_go = row.values == "true" and row.tool in ("gitsync", "Gardener")
+    return frozenset(("true", "t", "1") if is_like_go else row.values.lower().split())
+
+
+_MEANINGS = tuple(
+    (row.key, _spellings(row), row.sets) for row in sorted(ANNOTATIONS, key=_precedence) if row.sets
 )
-POLICY_KEYS = frozenset(key for key, _, _ in _MEANINGS) | {PRUNE, IGNORE_FIELDS}
+POLICY_KEYS = frozenset(key for key, _, _ in _MEANINGS) | {IGNORE_FIELDS}
 _DEFAULT = Policy()
 
 _VALUES_IN_GIT: dict[str, tuple[str, ...] | None] = {
@@ -93,19 +78,24 @@ _VALUES_IN_GIT: dict[str, tuple[str, ...] | None] = {
 
 def policy_of(metadata: Json) -> Policy:
     # Flux reads its switches from labels too.
-    labels = {key: value for key, value in (metadata.get("labels") or {}).items() if key.startswith(_FLUX)}
+    labels = {key: value for key, value in (metadata.get("labels") or {}).items() if key.startswith(FLUX)}
     marks = {**labels, **(metadata.get("annotations") or {})}
     if POLICY_KEYS.isdisjoint(marks) and hooks.HOOK_KEYS.isdisjoint(marks):
         return _DEFAULT
     policy = Policy(wave=hooks.wave_of(marks), hook=hooks.hook_of(marks))
     for key, values, meaning in _MEANINGS:
-        if any(word.strip() in values for word in (marks.get(key) or "").lower().split(",")):
+        if key in marks and any(word.strip() in values for word in (marks[key] or "").lower().split(",")):
             policy = replace(policy, **meaning)
     # Nothing checks the spelling on a live object, and whoever set it meant to keep the object.
     if (marks.get(PRUNE) or "true").strip().lower() != "true":
         policy = replace(policy, prune="no")
     paths = re.split(r"[,\n](?![^\[]*\])", marks.get(IGNORE_FIELDS) or "")
     return replace(policy, ignore_fields=tuple(path.strip() for path in paths if path.strip()))
+
+
+def stays_encrypted(body: object) -> bool:
+    """Whether the object asks not to be decrypted, because an operator does that in the cluster."""
+    return str(dig(body, "metadata", "annotations", DECRYPT)).strip().lower() == "disabled"
 
 
 def annotation_mistakes(metadata: Json) -> Iterator[tuple[str, str]]:

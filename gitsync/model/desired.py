@@ -12,6 +12,8 @@ from gitsync.model.objects import FieldFinder, Json, Origin, Ref, ValuePath, obj
 from gitsync.model.problems import Problem
 from gitsync.model.record import ConfigPin
 
+GENERATED_SUFFIX_LENGTH = 8  # of the name that a hook with `generateName` gets
+
 
 @dataclass(frozen=True, slots=True)
 class Desired:
@@ -25,6 +27,8 @@ class Desired:
     shared: bool = False  # it is from a chart's crds/ folder
     fixed_parts: tuple[tuple[str, ...], ...] = ()  # of each random field: the text that is not generated
     second_body: Json | None = None  # from a second render, until the generated values are kept
+    lacks_kind: bool = False  # the cluster does not serve its kind yet, so its namespace is a guess
+    name_prefix: str = ""  # if its name is generated: the part that is the same in each release
     find_field: FieldFinder = field(default=object_origin, compare=False, repr=False)
     # On a workload
     needs: frozenset[Ref] = frozenset()

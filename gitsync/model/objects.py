@@ -82,6 +82,14 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class RenderWarning(NamedTuple):
+    """Something in the files that gitsync does not treat as the tool that it was written for."""
+
+    origin: Origin
+    message: str
+    fix: str
+
+
 @dataclass(frozen=True)
 class Rendered:
     manifests: tuple[Manifest, ...]
@@ -95,6 +103,8 @@ class Rendered:
     has_blind_lookup: bool = False  # the app's chart calls `lookup`, which had no cluster to read
     variables: Mapping[str, str | None] = field(default_factory=dict, repr=False)  # those that it used
     chart_versions: Mapping[str, str] = field(default_factory=dict)  # what each range resolved to
+    warnings: tuple[RenderWarning, ...] = ()
+    left_encrypted: bool = False  # some file was not decrypted, as its objects ask
     find_field: FieldFinder = field(default=object_origin, compare=False, repr=False)
 
 

@@ -56,6 +56,7 @@ class Inputs:
     unpinned_at: tuple[str, float] | None  # the commit and the time
     chart_inputs: str
     helm_run: HelmRun | None
+    decrypts_all: bool
 
     def still_hold(self, paths: Paths, context: Context, cluster: LazyCapabilities) -> bool:
         if self.unpinned_at:
@@ -67,6 +68,7 @@ class Inputs:
             self.substituted == variables.enabled
             and variables.are(self.variables)
             and self.values_from == context.values_from
+            and self.decrypts_all == context.decrypts_all
             and paths.agrees_with(self.lookups)
             and (not self.used_cluster or self.capabilities == cluster.capabilities())
             and self._has_same_run(context)
@@ -158,7 +160,8 @@ class Renderer:
     def _new_state(
         self, context: Context, paths: Paths, cluster: LazyCapabilities, workspace: Workspace
     ) -> RenderState:
-        sops = Decryptor(workspace, self._plaintexts, AllowedHosts.of(self._app), self._settings.limits)
+        allowed, limits = AllowedHosts.of(self._app), self._settings.limits
+        sops = Decryptor(workspace, self._plaintexts, allowed, limits, decrypts_all=context.decrypts_all)
         return RenderState(
             self._app, self._settings, context, paths, workspace, sops, cluster, self._open_remote_base
         )
@@ -194,6 +197,7 @@ class Renderer:
             unpinned_at=(context.commit, time.monotonic()) if state.has_unpinned_input else None,
             chart_inputs=state.chart_inputs,
             helm_run=state.helm_run,
+            decrypts_all=context.decrypts_all,
         )
         masking |= Masking(public=frozenset(names))
         rendered = Rendered(
@@ -207,6 +211,8 @@ class Renderer:
             passwords=tuple(dict.fromkeys(state.passwords)),
             has_blind_lookup=state.has_blind_lookup,
             variables=variables.used,
+            warnings=tuple(dict.fromkeys(state.warnings)),
+            left_encrypted=sops.left_encrypted,
         )
         rendered = replace(rendered, chart_versions=state.chart_versions, find_field=self._lines)
         folder = posixpath.dirname(start) if paths.file(start) else start

@@ -48,6 +48,7 @@ class Context:
     values_from: tuple[str | None, ...] = field(default=(), repr=False)
     chart_versions: Mapping[str, str] = field(default_factory=dict)  # to use in place of these ranges
     was_released: bool = False  # such a render may use the app's own copy of its chart
+    decrypts_all: bool = False  # as the first version did, also the objects that ask to stay encrypted
 
 
 class LazyCapabilities:

@@ -7,15 +7,19 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from gitsync.model.annotation_table import DECRYPT
+from gitsync.model.annotations import stays_encrypted
 from gitsync.model.kinds import SECRET
-from gitsync.model.objects import Json, Manifest, Origin, group_kind_of, with_value
+from gitsync.model.objects import Json, Manifest, Origin, RenderWarning, group_kind_of, leaves, with_value
 from gitsync.model.problems import Problem
+from gitsync.model.redact import resembles_secret
 from gitsync.render.errors import MOST_PROBLEMS, failure
-from gitsync.render.sops.formats import holds_ciphertext
+from gitsync.render.sops.formats import holds_ciphertext, is_for_operator
 from gitsync.render.state import RenderState
 from gitsync.render.variables import COMMIT, Substitution, Variables
 
 _SECRET_KEY = re.compile(r"[-._a-zA-Z0-9]+")
+_MOST_EXPRESSIONS = 10  # of one object that get a warning
 
 
 @dataclass(slots=True)
@@ -26,6 +30,7 @@ class _Finished:
     used: Mapping[str, str | None] = field(default_factory=dict)
     changed: Mapping[str, str] = field(default_factory=dict)
     added_bytes: int = 0
+    warnings: tuple[RenderWarning, ...] = ()
 
 
 class Finisher:
@@ -34,7 +39,7 @@ class Finisher:
     def __init__(self, labels: Mapping[str, str]) -> None:
         self._labels = labels
         self._sources: Sequence[Sequence[Manifest]] = ()  # kept, so that no other object reuses their ids
-        self._fixed: dict[int, Manifest] = {}  # results by their source's id, where no variable is named
+        self._fixed: dict[int, Manifest] = {}  # results by their source's id, with no variable or warning
         self._varying: dict[int, _Finished] = {}
 
     def finish(
@@ -50,8 +55,9 @@ class Finisher:
                 finished = last
             else:
                 finished = self._finish(manifest, variables, found, state.limits.app_bytes)
-            if finished.has_references:
+            if finished.has_references or finished.warnings:
                 varying[id(manifest)] = finished
+                state.warnings += finished.warnings
                 variables.used.update(finished.used)
                 state.count(finished.added_bytes, manifest.origin.file)
                 state.substituted.update(finished.changed)
@@ -83,8 +89,11 @@ class Finisher:
             finished.added_bytes = substitution.added_bytes
             found.check_substitution(substitution, origin)
             body, finished.used, finished.changed = substitution.body, substitution.used, substitution.changed
+            finished.warnings = tuple(found.unexpanded(substitution, origin))
             text = json.dumps(body)
-        if holds_ciphertext(body, text):
+        if stays_encrypted(body):
+            finished.warnings += tuple(found.decrypted_anyway(body, origin))
+        elif holds_ciphertext(body, text):
             message = f"a {body['kind']} holds SOPS ciphertext, which is never applied"
             fix = "keep encrypted values in a manifest, patch, generator input or values file that sops wrote"
             found.add(origin, message, fix)
@@ -115,6 +124,31 @@ class _ObjectProblems:
             message = "apiVersion, kind or name is empty once variables are filled in"
             self.add(origin, message, "give the variable a value")
 
+    def unexpanded(self, substitution: Substitution, origin: Origin) -> Iterator[RenderWarning]:
+        """An expression may be part of a password, so it is quoted only from plain text in no Secret."""
+        for expression in list(dict.fromkeys(substitution.unexpanded))[:_MOST_EXPRESSIONS]:
+            place = next(self._places(expression, origin), None)
+            is_public = place and not resembles_secret(substitution.body)
+            shown = expression if is_public else "an expression such as ${NAME:0:3} or ${NAME/a/b}"
+            message = f"{shown} stays as text: Flux expands it, but gitsync does not"
+            fix = "put the result in a variable of its own, or write $${ to keep the text"
+            yield RenderWarning(place or origin, message, fix)
+
+    def decrypted_anyway(self, body: Json, origin: Origin) -> Iterator[RenderWarning]:
+        secrets = self._state.sops.secrets
+        if "sops" in body or not any(isinstance(leaf, str) and leaf in secrets for _, leaf in leaves(body)):
+            return
+        if not is_for_operator(body):
+            cause, fix = f"the server refuses a {body['kind']} that sops wrote", "remove the annotation"
+        elif self._state.context.decrypts_all:
+            cause = "an earlier version applied the object decrypted, and it stays so until it changes"
+            fix = "change the object in Git, for example by adding a label"
+        else:
+            cause = "the object's file was decrypted"
+            fix = "write it unencrypted in the object itself, and in every other object of that file"
+        place = next(self._places(DECRYPT, origin), origin)
+        yield RenderWarning(place, f"{DECRYPT}: Disabled has no effect: {cause}", fix)
+
     def check_secret_keys(self, body: Json, origin: Origin) -> None:
         """Refuses invalid keys in a Secret. A typo like `{pw:x}` puts the value in a key, which is shown."""
         if group_kind_of(body) != SECRET or self._state.has_decoys:
@@ -135,11 +169,12 @@ class _ObjectProblems:
         self.add(next(self._places(reference, origin), origin), f"the variable {name} is not set", fix)
 
     def _places(self, reference: str, origin: Origin) -> Iterator[Origin]:
-        """Yields the places where a variable is written: the object's file first, then other inputs."""
+        """Yields the places where a text is written: the object's file first, then other inputs."""
         if self._texts is None:
             paths = self._state.paths
             contents = paths.read(paths.files_read(self._state.limits.file_bytes))
-            self._texts = {f.path: blob.decode(errors="replace") for f, blob in contents if b"${" in blob}
+            wanted = ((file, blob) for file, blob in contents if b"${" in blob or DECRYPT.encode() in blob)
+            self._texts = {file.path: blob.decode(errors="replace") for file, blob in wanted}
         written = re.compile(rf"(?<!\$){re.escape(reference)}")
         for file, first in (origin, *((file, 1) for file in self._texts)):
             for number, line in enumerate(self._texts.get(file, "").split("\n")[first - 1 :], first):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from gitsync.config import AppSpec, Settings
 from gitsync.model.files import File
 from gitsync.model.limits import Limits
-from gitsync.model.objects import Skipped
+from gitsync.model.objects import RenderWarning, Skipped
 from gitsync.model.problems import Failure
 from gitsync.render.context import Context, HelmRun, LazyCapabilities, RemoteBaseOpener
 from gitsync.render.errors import BadReference, app_too_large, failure, one_line, too_large
@@ -31,6 +31,7 @@ class RenderState:
     cluster: LazyCapabilities
     open_remote_base: RemoteBaseOpener | None
     skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[RenderWarning] = field(default_factory=list)
     tool_folders: list[ToolFolder] = field(default_factory=list)
     helm_run: HelmRun | None = None
     chart_inputs: str = ""  # a digest of the charts and their values

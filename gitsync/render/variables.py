@@ -13,6 +13,10 @@ from gitsync.render.parse import scalars
 
 COMMIT = "GITSYNC_COMMIT"
 _REFERENCE = re.compile(r"\$\$\{|\$\{([A-Za-z_][A-Za-z0-9_]*+)(?::[=-]((?:[^{}]|\{[^{}]*+\})*+))?\}")
+# What else Flux expands, such as ${NAME:0:3}, ${NAME/a/b} and ${#NAME}. The first part skips an escape.
+_EXPRESSION = re.compile(
+    r"\$\$\{|(\$\{(?:#[A-Za-z_]\w*+|[A-Za-z_]\w*+(?::(?![=-])|[/#%^,=])[^}\n]{0,200}+)\})", re.ASCII
+)
 _OPT_OUTS = (("gitsync.io/substitute", "false"), ("kustomize.toolkit.fluxcd.io/substitute", "disabled"))
 # Kubernetes takes only text at and below these keys, so a number there could only be refused.
 _TEXT_FIELDS = frozenset({"labels", "annotations", "matchLabels", "nodeSelector", "env", "args", "command"})
@@ -46,6 +50,7 @@ class Substitution:
         self._active = variables.enabled and not _opts_out(body["metadata"])
         self.used: dict[str, str | None] = {}
         self.unset: list[str] = []
+        self.unexpanded: list[str] = []  # expressions that stay as text
         self.changed: dict[str, str] = {}
         self.merged_keys = False
         is_config = body["apiVersion"] == "v1" and body["kind"] in ("ConfigMap", "Secret")
@@ -73,6 +78,7 @@ class Substitution:
     def _text(self, text: str) -> str:
         if not self._active or "${" not in text:
             return str(text)
+        self.unexpanded += filter(None, _EXPRESSION.findall(text))
         result = self.changed[text] = str(_REFERENCE.sub(self._expand, text))
         return result
 

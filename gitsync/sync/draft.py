@@ -18,6 +18,7 @@ from gitsync.config import AppSpec, Settings
 from gitsync.model import kinds
 from gitsync.model.charts import Answers, Query
 from gitsync.model.desired import Desired, DesiredSet
+from gitsync.model.digests import content_part
 from gitsync.model.files import Snapshot
 from gitsync.model.objects import (
     FieldFinder,
@@ -31,6 +32,7 @@ from gitsync.model.objects import (
 )
 from gitsync.model.problems import Failure
 from gitsync.render.context import HelmRun, RunChooser
+from gitsync.render.sops.formats import is_for_operator
 from gitsync.store.record import Record
 from gitsync.sync.lookups import ChartLookups, Edit, edited, hiding_own
 from gitsync.sync.rendering import AppRenderer, require_manifests
@@ -130,6 +132,44 @@ class Drafter:
         return self.declare(snapshot, self.render(snapshot, lambda inputs: run), run)
 
     def declare(self, snapshot: Snapshot, rendered: Rendered, run: ChartRun | None = None) -> Draft:
+        draft = self._draft_of(snapshot, rendered, run)
+        return (self._still_decrypted(snapshot, draft) if rendered.left_encrypted else None) or draft
+
+    def _still_decrypted(self, snapshot: Snapshot, draft: Draft) -> Draft | None:
+        """The first version also decrypted what asks to stay encrypted. That lasts until Git changes it.
+
+        Otherwise an upgrade of gitsync would make a release, and run the app's hooks.
+        """
+        entries, run = self._record.inventory.entries, draft.run
+        asking = [
+            item
+            for ref, item in draft.declared.objects.items()
+            if ref in entries and is_for_operator(item.body)
+        ]
+
+        def is_applied(item: Desired | None) -> bool:
+            return item is not None and content_part(item.digest) == content_part(entries[item.ref].digest)
+
+        # The first version recorded no provenance.
+        if all(entries[item.ref].provenance or is_applied(item) for item in asking):
+            return None
+        try:
+            choose_run = (lambda inputs: run) if run else None
+            rendered = self._renderer.render(
+                snapshot.tree, snapshot.commit.sha, choose_run, decrypts_all=True
+            )
+            decrypted = self._draft_of(snapshot, rendered, run)
+        except Failure as failure:
+            if failure.is_transient:
+                raise
+            return None
+        return (
+            decrypted
+            if all(is_applied(decrypted.declared.objects.get(each.ref)) for each in asking)
+            else None
+        )
+
+    def _draft_of(self, snapshot: Snapshot, rendered: Rendered, run: ChartRun | None) -> Draft:
         inventory, last = self._record.inventory, self._last
         if not inventory.revision and not inventory.entries:  # otherwise it is a prune, and held
             require_manifests(rendered, self._app)

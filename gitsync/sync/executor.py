@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection
 
 from gitsync.apply.applier import Applier
 from gitsync.apply.hook_repair import repair_hooks
-from gitsync.apply.hooks import PHASES, Hooks, Judge, WhyStuck, failed_hook
+from gitsync.apply.hooks import PHASES, Hooks, Judge, RequireKind, WhyStuck, failed_hook
 from gitsync.apply.rollout import HealthWait, Rollout
 from gitsync.apply.ssa.drift import Drift
 from gitsync.cluster.target import Target
@@ -50,6 +50,7 @@ class Executor:
 
     def sync(self, plan: Plan, planner: Planner, siblings: Siblings, outcome: Outcome) -> None:
         record, release, applier = self._record, plan.release, self._applier(plan)
+        wait = self._health_wait(plan)
         hooks = hooks_of(
             plan,
             self._app,
@@ -59,9 +60,10 @@ class Executor:
             self._judge,
             self._on_change,
             self._judge.why_stuck,
+            wait.require_kind,
         )
         recovery = WebhookRecovery(self._app.name, self._target, plan, planner, applier, self._on_change)
-        rollout = Rollout(applier, plan.steps, self._health_wait(plan), hooks)
+        rollout = Rollout(applier, plan.steps, wait, plan.waits_for_health, hooks)
         with reporting_to(outcome):
             try:
                 with applier.recording(plan.steps), recovery.if_a_webhook_is_down():
@@ -77,7 +79,7 @@ class Executor:
                     with reporting_to(outcome):
                         self._fill_gaps(plan, planner, siblings, hooks, outcome)
             if outcome.began and not (applier.result.problems or release.awaited):
-                is_clean = self._prune(plan, planner, hooks, outcome)
+                is_clean = self._prune(plan, planner, rollout, outcome)
                 rollout.finish()
                 record.update(run=None)
                 outcome.is_settled = is_clean and plan.scope.purpose == "sync"
@@ -110,12 +112,11 @@ class Executor:
             return left_alone(drift, "self-heal is off")
         return self._backoff.why_wait(ref, drift, time.monotonic())
 
-    def _health_wait(self, plan: Plan) -> HealthWait | None:
-        if plan.release.output != self._awaited_output:
+    def _health_wait(self, plan: Plan) -> HealthWait:
+        if not plan.release.continues(self._awaited_output):
             self._awaited_since, self._awaited_output = {}, plan.release.output
         cluster, timeout = self._target.cluster, self._app.health_timeout
-        wait = HealthWait(cluster, self._judge, timeout, self._awaited_since, self._why_job_failed)
-        return wait if plan.waits_for_health else None
+        return HealthWait(cluster, self._judge, timeout, self._awaited_since, self._why_job_failed)
 
     def _record_fields_during_apply(self, plan: Plan) -> dict[str, object]:
         """Returns what the record must say from the first write on."""
@@ -146,9 +147,11 @@ class Executor:
             is_repair=plan.scope.is_repair,
         )
 
-    def _prune(self, plan: Plan, planner: Planner, hooks: Hooks | None, outcome: Outcome) -> bool:
+    def _prune(self, plan: Plan, planner: Planner, rollout: Rollout, outcome: Outcome) -> bool:
         """Prunes, and records the release as applied. Returns whether nothing is left over."""
         prunes, pruner = planner.plan_prunes(plan.scope, self._on_change)
+        if prunes.waits_for_health:
+            rollout.require_health("the prune waits")
         if prunes.needs_approval and not prunes.hold and (approved := self._record.inventory.prune_hold):
             outcome.approval = approved.id
         report = pruner.execute(
@@ -157,7 +160,7 @@ class Executor:
             revision=plan.release.commit.sha,
             output=plan.release.output,
             commit_hold=None,
-            run=hooks.run if hooks else None,
+            run=rollout.hooks.run if rollout.hooks else None,
         )
         outcome.applied = True
         outcome.notes |= report.notes
@@ -174,6 +177,7 @@ def hooks_of(
     judge: Judge,
     on_change: OnChange,
     why_stuck: WhyStuck = lambda hook: None,
+    require_kind: RequireKind = lambda hook: None,
 ) -> Hooks | None:
     if plan.hook_run is None:
         return None
@@ -187,4 +191,5 @@ def hooks_of(
         timeout=app.health_timeout,
         on_change=on_change,
         why_stuck=why_stuck,
+        require_kind=require_kind,
     )

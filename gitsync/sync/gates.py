@@ -129,7 +129,7 @@ class ApprovalGate:
         if not (self._is_manual and plan and plan.is_new_release and plan.scope.purpose == "sync"):
             return Allow()
         release = plan.release
-        if held is None or held.output != release.output:
+        if held is None or not release.continues(held.output):
             return Hold(CommitHold(secrets.token_hex(4), release.commit.sha, release.output, _changes(plan)))
         return Allow() if held.approved or state.controls.approved == held.id else Hold(held)
 

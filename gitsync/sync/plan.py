@@ -89,7 +89,8 @@ def build_plan(app: AppSpec, owner: str, release: Release, scope: Scope, facts: 
     is_rollback = scope.purpose == "rollback"
     if is_rollback:  # an old commit cannot tell which app an object belongs to now, so it takes none back
         steps, conflicts = [replace(s, verdict=_MOVED) if s.ref in conflicts else s for s in steps], {}
-    is_new = not is_same_output(inventory, release.output, release.commit.sha)
+    is_same = is_same_output(inventory, release.output, release.commit.sha)
+    is_new = not (is_same or release.continues(inventory.output))
     # A rollback skips hooks and waits, unless its commit is the first on this cluster.
     is_ordered = not is_rollback or _is_being_installed(inventory, release, steps)
     options = PruneOptions(
@@ -162,7 +163,7 @@ def _conflict(step: Step, owner: str, scope: Scope, facts: Facts) -> Problem | N
 def _hook_run(release: Release, steps: Sequence[Step], facts: Facts, *, is_new: bool) -> HookRun | None:
     """Continues the recorded run of this release's hooks, or starts one."""
     inventory, last = facts.inventory, facts.inventory.run
-    run = last if last and last.output == release.output else None
+    run = last._replace(output=release.output) if last and release.continues(last.output) else None
     if not (run or is_new) or not any(step.desired.is_hook for step in steps):
         return None
     if run and not run.failed:
@@ -189,5 +190,5 @@ def _existing(steps: Sequence[Step], inventory: Inventory) -> Iterator[Step]:
 
 def _is_being_installed(inventory: Inventory, release: Release, steps: Sequence[Step]) -> bool:
     if inventory.revision:  # only its post hooks can be left
-        return bool(inventory.run and inventory.run.install and inventory.run.output == release.output)
+        return bool(inventory.run and inventory.run.install and release.continues(inventory.run.output))
     return all(step.entry and step.entry.provenance == "created" for step in _existing(steps, inventory))

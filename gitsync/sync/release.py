@@ -33,6 +33,7 @@ from gitsync.sync.draft import ChartRun, Draft, Drafter, without_own_apis
 from gitsync.sync.generated import GeneratedFields
 from gitsync.sync.recorded_charts import RecordedCharts, storage_warnings
 from gitsync.sync.rendering import AppRenderer, secrets_of
+from gitsync.sync.warnings import render_warnings
 
 
 @dataclass(frozen=True)
@@ -48,6 +49,11 @@ class Release:
     run: ChartRun | None = None
     chart: ChartRender | None = None
     left_out: frozenset[Ref] = frozenset()  # as in FirstInstall
+    output_without_kinds: str = ""  # as in Declared
+
+    def continues(self, output: str) -> bool:
+        """Whether an approval or a run of hooks for that output is for this release."""
+        return bool(output) and output in (self.output, self.output_without_kinds)
 
 
 class Request(NamedTuple):
@@ -156,10 +162,11 @@ class ReleaseBuilder:
             declared.output,
             declared.awaited,
             self.definition(),
-            (*warnings, *storage_warnings(draft)),
+            (*warnings, *storage_warnings(draft), *self._render_warnings(draft)),
             draft.run,
             self._recorded.describe(draft, generated.listed()),
             draft.first_install.left_out,
+            declared.output_without_kinds,
         )
         return Prepared(release, observer.observed)
 
@@ -181,6 +188,7 @@ class ReleaseBuilder:
         if (
             rendered is None
             or rendered.chart_inputs
+            or rendered.left_encrypted != draft.rendered.left_encrypted
             or basis.secrets != rendered.secrets | self.renderer.secret_variables
             or draft.catalog != self._cluster.catalog()
         ):
@@ -209,7 +217,8 @@ class ReleaseBuilder:
             del desired[copy]
         draft = replace(draft, rendered=rendered, declared=edit.declared)
         self._basis = basis._replace(desired=desired, draft=draft)
-        release = Release(snapshot.commit, rendered, desired, edit.declared.output, (), self.definition())
+        output, warnings = edit.declared.output, self._render_warnings(draft)
+        release = Release(snapshot.commit, rendered, desired, output, (), self.definition(), warnings)
         return Prepared(release, observer.observed, tuple(part))
 
     def _render_like(self, snapshot: Snapshot, last: Release) -> Rendered | None:
@@ -223,6 +232,9 @@ class ReleaseBuilder:
         with suppress(_OtherChart):
             return self._drafter.render(snapshot, same_run)
         return None
+
+    def _render_warnings(self, draft: Draft) -> tuple[Problem, ...]:
+        return tuple(render_warnings(draft.rendered, draft.scopes, self._app))
 
     def _pinning(self, observer: Observer) -> ConfigPinning:
         return ConfigPinning(self._cluster, self._app, observer, self._record, self._salt())

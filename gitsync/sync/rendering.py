@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from gitsync.cluster.client import Cluster
 from gitsync.config import AppSpec, Settings
@@ -78,9 +79,17 @@ class AppRenderer:
         self.secret_variables: frozenset[str] = frozenset()
         self.inputs: ClusterInputs | None = None  # of the last render, or None if it could not read them
 
-    def render(self, tree: Tree, commit: str = "", choose_run: RunChooser | None = None) -> Rendered:
+    def render(
+        self,
+        tree: Tree,
+        commit: str = "",
+        choose_run: RunChooser | None = None,
+        *,
+        decrypts_all: bool = False,
+    ) -> Rendered:
         """Renders the app. It returns the same object again while none of the inputs has changed."""
-        rendered = self._renderer.render(tree, self._context(commit, choose_run))
+        context = replace(self._context(commit, choose_run), decrypts_all=decrypts_all)
+        rendered = self._renderer.render(tree, context)
         if rendered is not self._last:
             self._last = rendered
             self._redactor.remember(

@@ -106,10 +106,12 @@ class ConfigPinning:
         if live is None:
             return False
         is_secret = config.ref.group_kind == kinds.SECRET
+        keeps_added = config.policy.keeps_added_fields
         removable = {
             path
             for owner in entries_of(live)
-            if is_ours(owner) or (not is_secret and gives_up_fields(owner, adopting=True))
+            if is_ours(owner)
+            or (not is_secret and gives_up_fields(owner, adopting=True, keeps_added=keeps_added))
             for path in paths_of(owner)
         }
         has_others = any(

@@ -20,7 +20,7 @@ from gitsync.apply.ssa.managed_fields import (
     with_paths,
     without_paths,
 )
-from gitsync.model.annotations import POLICY_KEYS
+from gitsync.model.annotations import POLICY_KEYS, policy_of
 from gitsync.model.kinds import SECRET
 from gitsync.model.live import MANAGER
 from gitsync.model.objects import GroupKind, Json, group_kind_of
@@ -69,8 +69,11 @@ def is_controller(manager: str) -> bool:
     return not (is_by_hand(manager) or manager in _DEPLOY_TOOLS or manager.startswith(MANAGER))
 
 
-def gives_up_fields(entry: Json, *, adopting: bool) -> bool:
+def gives_up_fields(entry: Json, *, adopting: bool, keeps_added: bool) -> bool:
+    """With `keeps_added`, the fields that kubectl added stay."""
     manager = entry.get("manager", "")
+    if keeps_added and (is_by_hand(manager) or manager == UNKNOWN_MANAGER):
+        return False
     gives = is_by_hand(manager) or manager == ADOPTED_MANAGER or (adopting and manager in _DEPLOY_TOOLS)
     return gives and not entry.get("subresource")
 
@@ -93,10 +96,15 @@ def take_over(live: Json, body: Json, *, adopting: bool, restarts: bool) -> Take
 
 def _take_over(live: Json, body: Json, *, adopting: bool, restarts: bool) -> Takeover:
     entries = entries_of(live)
-    previous = [each for each in entries if gives_up_fields(each, adopting=adopting) or _is_placeholder(each)]
+    # Fields that Git declares are taken in any case, so that they go when they leave Git.
+    previous = [
+        each
+        for each in entries
+        if gives_up_fields(each, adopting=adopting, keeps_added=False) or _is_placeholder(each)
+    ]
     if not previous:
         return Takeover(None, {})
-    ours = our_paths(live)
+    ours, keeps_added = our_paths(live), policy_of(body["metadata"]).keeps_added_fields
     kind = group_kind_of(body)
     roots = [
         tuple(f"f:{key}" for key in takewhile(lambda key: isinstance(key, str), at)) for at in templates(body)
@@ -109,7 +117,7 @@ def _take_over(live: Json, body: Json, *, adopting: bool, restarts: bool) -> Tak
     for owner in previous:
         manager, paths = owner["manager"], paths_of(owner)
         kept: set[OwnedPath] = set()
-        is_taken_over = gives_up_fields(owner, adopting=adopting)
+        is_taken_over = gives_up_fields(owner, adopting=adopting, keeps_added=keeps_added)
         keep_metadata = not (adopting and manager in _DEPLOY_TOOLS)
         may_defer = not restarts and (adopting or manager == ADOPTED_MANAGER)
         for path in paths:

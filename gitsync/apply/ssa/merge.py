@@ -21,6 +21,7 @@ from gitsync.cluster.client import Cluster, version_of
 from gitsync.cluster.deletion import Deleter
 from gitsync.cluster.errors import ApiError
 from gitsync.model import kinds
+from gitsync.model.desired import Desired
 from gitsync.model.live import Live
 from gitsync.model.objects import GroupKind, Json, Ref, dicts, dig, with_value, without
 from gitsync.model.pod_templates import templates
@@ -168,7 +169,7 @@ class Merger:
             if not (drift or step.changed_in_git):
                 drift = Drift(tuple(f"spec.{key}" for key in strategy["spec"]))
         extras = describe_extras(with_entries(result, takeover.managed_fields or entries_of(result)), body)
-        note = Note("Synced", "; ".join(filter(None, (write.note.message, *extras))) or None)
+        note = _synced_note(desired, result, [write.note.message, *extras])
         evidence = Evidence(live, None if result is live else result, takeover)
         verb: Literal["updated"] | None = "updated" if step.changed_in_git or drift else None
         now = _with_note_shown(now, note)
@@ -269,6 +270,17 @@ def _patches_before_apply(live: Json, checked: DryRun, takeover: Takeover) -> li
     patches = [patch_between(live, takeover.strip(checked.result))] if checked.needs_patch else []
     entries = takeover.managed_fields or checked.entries
     return [*patches, with_entries({}, entries)] if entries else patches
+
+
+def _synced_note(desired: Desired, applied: Json, remarks: list[str | None]) -> Note:
+    """Warns if a key that was added on purpose does not reach the Pods."""
+    note = Note("Synced", "; ".join(filter(None, remarks)) or None)
+    added = (applied.get("data") or {}).keys() - (desired.body.get("data") or {}).keys()
+    if not (added and desired.policy.keeps_added_fields and desired.hashed_name):
+        return note
+    cause = "its Pods read a hashed copy, which lacks the keys that were added in the cluster"
+    message = "; ".join(filter(None, (note.message, cause)))
+    return note._replace(message=message, fix='annotate it with gitsync.io/hash: "false"')
 
 
 def _with_note_shown(live: Live, note: Note) -> Live:

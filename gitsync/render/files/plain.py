@@ -97,7 +97,7 @@ class PlainReader:
         self, state: RenderState, encrypted: dict[File, Encrypted]
     ) -> Iterator[tuple[str, Contents]]:
         """Parses encrypted files. The decryptor sees each in every render, so that it knows their secrets."""
-        plaintexts = state.sops.decrypt_all(list(encrypted.values()))
+        plaintexts = state.sops.open_manifests(list(encrypted.values()))
         last, self._opened = self._opened, {}
         for (file, ciphertext), plaintext in zip(encrypted.items(), plaintexts, strict=True):
             opened = last.get(file) or _Opened(ciphertext, {})

@@ -9,9 +9,20 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
+from gitsync.model.annotation_warnings import unfollowed_annotations
 from gitsync.model.hooks import hook_of
 from gitsync.model.kinds import CRD
-from gitsync.model.objects import Manifest, Origin, Ref, Skipped, declared_ref, dig, group_kind_of
+from gitsync.model.objects import (
+    Json,
+    Manifest,
+    Origin,
+    Ref,
+    RenderWarning,
+    Skipped,
+    declared_ref,
+    dig,
+    group_kind_of,
+)
 from gitsync.model.problems import Failure, Problem
 from gitsync.render.errors import BuildError, error_part, failure
 from gitsync.render.helm.chart import Chart
@@ -35,6 +46,7 @@ class HelmOutput:
         self._sources = list(_sources(self._printed))
         self._seen: Counter[tuple[str, str]] = Counter()
         self.hooks: list[Skipped] = []
+        self.warnings: list[RenderWarning] = []  # about those hooks
         self.unused_hooks: list[Manifest] = []  # those of `hooks` that are valid objects
         in_crds: list[ParsedDocument | FileProblem] = []
         templates = self._collect(self._templates(in_crds))
@@ -80,8 +92,19 @@ class HelmOutput:
                     f"a {dig(body, 'kind')} is a test, delete or rollback hook, and those are never applied"
                 )
                 self.hooks.append(Skipped(file, reason))
+                self.warnings += self._warnings(self._source(found), annotations or {})
                 with suppress(Failure):
                     self.unused_hooks += self._collect([found])
+
+    def _warnings(self, source: str, annotations: Json) -> Iterator[RenderWarning]:
+        file, content = locate(self._chart, source)
+        lines = (content or b"").decode(errors="replace").split("\n")
+        for path, message, fix in unfollowed_annotations({"annotations": annotations}, is_applied=False):
+            key = str(path[-1])
+            named = [
+                (str(annotations[key]) not in line, at) for at, line in enumerate(lines, 1) if key in line
+            ]
+            yield RenderWarning(Origin(file, min(named)[1] if named else 1), message, fix)
 
     def _source(self, found: ParsedDocument | FileProblem) -> str:
         position = bisect_right(self._sources, found.line, key=lambda source: source[0])

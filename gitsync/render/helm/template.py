@@ -52,6 +52,7 @@ def render_chart(state: RenderState, folder: str) -> list[list[Manifest]]:
         outputs = [HelmOutput(state, chart, text) for text in command.without_cluster(capabilities)]
         state.has_blind_lookup = helm.lookup and contents.uses_lookup
     state.skipped += [*outputs[0].hooks, *unrendered(chart)]
+    state.warnings += outputs[0].warnings
     if helm.version and not chart.is_remote:
         state.skip(chart.location, "the chart is in the repository, so helm.version is not used")
     rendered = {manifest.origin.file for manifest in outputs[0].manifests}

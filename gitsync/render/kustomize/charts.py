@@ -96,6 +96,7 @@ class ListedChart:
                 error.problem = replace(error.problem, fix=fix)
             raise
         self.skipped += outputs[0].hooks
+        state.warnings += outputs[0].warnings
         self.unrendered += unrendered(chart)
         if ChartContents(state.workspace.folder / staged, (), state.limits).uses_lookup:
             reason = f"`lookup` finds nothing in the chart {entry.name}; for that, make it an app of its own"

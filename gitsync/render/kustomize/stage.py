@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -107,7 +107,8 @@ class Stage:
         while self._pending:
             paths, entries = self._pending.popitem()
             contents = self._state.read([file for _, _, file, _ in entries], paths)
-            opened = dict(zip(contents, self.open(paths, list(contents.items())), strict=True))
+            manifests = contents.keys() - {file.path for _, _, file, role in entries if role in DATA_FILES}
+            opened = dict(zip(contents, self.open(paths, list(contents.items()), manifests), strict=True))
             for folder, name, file, role in entries:
                 try:
                     self._write(folder, name, opened[file.path], role)
@@ -116,10 +117,12 @@ class Stage:
         if problems:
             raise Failure(*dict.fromkeys(problems))
 
-    def open(self, paths: Paths, files: list[tuple[str, bytes]]) -> list[Plaintext]:
+    def open(
+        self, paths: Paths, files: list[tuple[str, bytes]], manifests: Collection[str] = ()
+    ) -> list[Plaintext]:
         """Decrypts the files, but only if they are in the app's own repository."""
         if paths is self._state.paths:
-            return self._state.sops.open_all(files)
+            return self._state.sops.open_all(files, manifests)
         return [Plaintext(content) for _, content in files]
 
     def _write(self, folder: str, name: str, text: Plaintext, role: Role) -> None:

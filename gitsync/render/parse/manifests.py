@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from gitsync.model.annotations import stays_encrypted
 from gitsync.model.hooks import hook_of
 from gitsync.model.objects import Json, Manifest, Origin, ValuePath, dig, with_value
 from gitsync.render.parse.document import FileProblem, Outline, ParsedDocument
@@ -85,7 +86,7 @@ def _document_problem(document: ParsedDocument) -> FileProblem | None:
     if not isinstance(value, dict):
         fix = "write `key: value`, with a space after the colon; if it is not a manifest, rename the file"
         return FileProblem(line, "the document is only text, not a manifest", fix)
-    if _is_encrypted(value):
+    if _is_encrypted(value) and not stays_encrypted(value):
         message = "the document has SOPS metadata, but was not decrypted"
         return FileProblem(line, message, "commit it as a file of its own, exactly as sops wrote it")
     if str(value.get("apiVersion")).startswith(_KUSTOMIZE_GROUP):

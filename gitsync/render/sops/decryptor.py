@@ -16,7 +16,13 @@ from gitsync.render.errors import failure, is_network_error, one_line
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.parse.reader import documents_in
 from gitsync.render.remote.hosts import AllowedHosts
-from gitsync.render.sops.formats import Encrypted, as_encrypted, cannot_decrypt, decrypted_values
+from gitsync.render.sops.formats import (
+    Encrypted,
+    as_encrypted,
+    cannot_decrypt,
+    decrypted_values,
+    is_for_operator,
+)
 from gitsync.render.sops.key_servers import check_key_servers
 from gitsync.render.sops.placeholders import hides_an_object, with_decoys, with_placeholders
 from gitsync.render.workspace import Workspace
@@ -58,7 +64,17 @@ class Plaintexts:
 class Decryptor:
     """Decrypts the files of one render, and collects their secrets."""
 
-    def __init__(self, workspace: Workspace, last: Plaintexts, allowed: AllowedHosts, limits: Limits) -> None:
+    def __init__(
+        self,
+        workspace: Workspace,
+        last: Plaintexts,
+        allowed: AllowedHosts,
+        limits: Limits,
+        *,
+        decrypts_all: bool,
+    ) -> None:
+        self.left_encrypted = False
+        self._decrypts_all = decrypts_all
         self._workspace = workspace
         self._last = last
         self._allowed = allowed
@@ -73,16 +89,36 @@ class Decryptor:
     def is_keyless(self) -> bool:
         return self._last.keyless
 
-    def open_all(self, files: Sequence[tuple[str, bytes]]) -> list[Plaintext]:
-        """The content of each path: decrypted if it is encrypted, else as it is."""
-        encrypted = [as_encrypted(path, content, self._limits) for path, content in files]
-        decrypted = iter(self.decrypt_all([file for file in encrypted if file]))
-        return [
-            next(decrypted) if file else Plaintext(content)
-            for file, (_, content) in zip(encrypted, files, strict=True)
-        ]
+    def open_all(
+        self, files: Sequence[tuple[str, bytes]], manifests: Collection[str] = ()
+    ) -> list[Plaintext]:
+        """The content of each path: decrypted if it is encrypted, else as it is.
 
-    def decrypt_all(self, files: Sequence[Encrypted]) -> list[Plaintext]:
+        `manifests` are the paths whose documents are objects, and not data for another object.
+        """
+        encrypted = [as_encrypted(path, content, self._limits) for path, content in files]
+        return self._open(
+            [
+                file if file and not (path in manifests and self._leaves(file)) else Plaintext(content)
+                for file, (path, content) in zip(encrypted, files, strict=True)
+            ]
+        )
+
+    def open_manifests(self, files: Sequence[Encrypted]) -> list[Plaintext]:
+        return self._open([Plaintext(file.content) if self._leaves(file) else file for file in files])
+
+    def _leaves(self, file: Encrypted) -> bool:
+        """Whether the file stays encrypted. It has one checksum, so all its objects must ask for that."""
+        bodies = [document.value for document in file.documents]
+        stays = bool(bodies) and not self._decrypts_all and all(map(is_for_operator, bodies))
+        self.left_encrypted |= stays
+        return stays
+
+    def _open(self, files: Sequence[Encrypted | Plaintext]) -> list[Plaintext]:
+        decrypted = iter(self._decrypt_all([file for file in files if isinstance(file, Encrypted)]))
+        return [next(decrypted) if isinstance(file, Encrypted) else file for file in files]
+
+    def _decrypt_all(self, files: Sequence[Encrypted]) -> list[Plaintext]:
         if self.is_keyless:
             self.unknown_objects += (file.path for file in files if hides_an_object(file))
         results = self._workspace.in_parallel(self._decrypt, files)
@@ -106,7 +142,7 @@ class Decryptor:
         """A decryptor that returns decoys for the files decrypted so far, and registers no secrets."""
         decoys = {key: plaintext.decoy for key, plaintext in self._used.items() if plaintext.decoy}
         last = Plaintexts(Redactor(), "", keyless=True, by_ciphertext=decoys)
-        return Decryptor(workspace, last, self._allowed, self._limits)
+        return Decryptor(workspace, last, self._allowed, self._limits, decrypts_all=self._decrypts_all)
 
     def finish(self) -> frozenset[str]:
         """Keeps the results of a successful render for the next one, and returns its secrets."""

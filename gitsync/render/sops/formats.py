@@ -11,8 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from gitsync.model.annotations import stays_encrypted
+from gitsync.model.kinds import is_custom
 from gitsync.model.limits import Limits
-from gitsync.model.objects import Json, dig, leaves, without
+from gitsync.model.objects import Json, dig, group_kind_of, leaves, without
 from gitsync.model.problems import Problem
 from gitsync.render.parse.document import ParsedDocument
 from gitsync.render.parse.reader import documents_in
@@ -59,6 +61,12 @@ def as_encrypted(path: str, content: bytes, limits: Limits) -> Encrypted | None:
     is_wrapper = set(value) == {"data", "sops"} and isinstance(value["data"], str)
     is_binary = is_wrapper and not path.lower().endswith(".json")
     return Encrypted(path, content, "binary" if is_binary else "json", documents)
+
+
+def is_for_operator(body: Any) -> bool:
+    """Whether the object is applied as sops wrote it. A built-in kind has no place for the `sops` field."""
+    has_type = stays_encrypted(body) and all(isinstance(body.get(key), str) for key in ("apiVersion", "kind"))
+    return has_type and is_custom(group_kind_of(body))
 
 
 def decrypted_values(

@@ -1,0 +1,231 @@
+"""Annotations of Argo CD, Flux and Helm that change what a release does."""
+
+import json
+
+import pytest
+
+from tests.support.charts import commit_chart, config_template, hook_template, synced
+from tests.support.manifests import (
+    account,
+    annotated,
+    config_map,
+    crd,
+    deployment,
+    job,
+    pvc,
+    service,
+    widget,
+    with_metadata,
+    with_status_fields,
+)
+from tests.support.waiting import eventually
+from tests.support.world import row
+
+ARGO = "argocd.argoproj.io/"
+MERGE = "kustomize.toolkit.fluxcd.io/ssa", "Merge"
+SKIP_DRY_RUN = f"{ARGO}sync-options", "SkipDryRunOnMissingResource=true"
+
+
+def in_wave(body, number):
+    return annotated(body, f"{ARGO}sync-wave", str(number))
+
+
+def argo_hook(body, phase="PreSync"):
+    return annotated(body, f"{ARGO}hook", phase)
+
+
+def diff(world, *flags):
+    (app,) = json.loads(world.cli("diff", *world.source_flags(), *flags, "-o", "json").stdout)["apps"]
+    return app
+
+
+def actions(app):
+    return {each["name"]: each["action"] for each in app["objects"]}
+
+
+def test_merge_keeps_what_kubectl_added_and_still_repairs_what_git_declares(world):
+    objects = annotated(config_map("merged"), *MERGE), config_map("plain")
+    world.deploy(*objects)
+    for name in ("merged", "plain"):
+        world.patch("ConfigMap", name, {"data": {"added": "x", "key": "edited"}}, manager="kubectl-edit")
+    world.deploy(*objects)
+    assert world.get("ConfigMap", "plain")["data"] == {"key": "value"}
+    assert world.get("ConfigMap", "merged")["data"] == {"key": "value", "added": "x"}
+    world.deploy(annotated(config_map("merged", other="y"), *MERGE), config_map("plain"))
+    assert world.get("ConfigMap", "merged")["data"] == {"other": "y", "added": "x"}
+
+
+@pytest.mark.slow
+def test_merge_keeps_added_keys_in_an_adoption_and_says_when_pods_cannot_see_them(world):
+    world.create(config_map("adopted", key="value", added="x"), manager="kubectl-client-side-apply")
+    names = "adopted", "hashed"
+    objects = [
+        each
+        for name in names
+        for each in (annotated(config_map(name), *MERGE), deployment(name, config=name))
+    ]
+    world.deploy(*objects)
+    world.patch("ConfigMap", "hashed", {"data": {"added": "x"}}, manager="kubectl-edit")
+    (warning,) = world.deploy(*objects).warnings
+    assert (warning.file, "hashed copy" in warning.message) == ("configmap-hashed.yaml", True)
+    assert [world.get("ConfigMap", name)["data"]["added"] for name in names] == ["x", "x"]
+    assert set(actions(diff(world)).values()) <= {"match"}
+
+
+def operator_and_resource(world):
+    resource = in_wave(annotated(widget(world.group), *SKIP_DRY_RUN), 1)
+    return argo_hook(job()), deployment("operator"), resource, in_wave(service(), 2)
+
+
+def test_a_resource_waits_in_its_wave_for_the_kind_that_an_operator_makes(world):
+    world.commit(*operator_and_resource(world))
+    preview = diff(world)
+    assert (preview["errors"], actions(preview)["one"]) == ([], "create")
+    daemon = world.daemon()
+    daemon.reaches(
+        sync="Syncing", message=f"waiting for the cluster to serve the kind Widget in {world.group}/v1"
+    )
+    assert world.get("Deployment", "operator")
+    assert world.get("Service", "web") is None
+    world.create_for_now(crd(world.group))
+    daemon.reaches(sync="Synced", health="Healthy", errors=[])
+    assert world.get("Widget", "one")
+
+
+@pytest.mark.slow
+def test_a_kind_that_turns_out_to_be_cluster_wide_needs_no_second_approval_and_reruns_no_hook(world):
+    world.commit(*operator_and_resource(world))
+    assert world.sync(sync="manual").sync == "Held"
+    assert world.cli("approve", world.name, "--yes").returncode == 0
+    eventually(lambda: "serve the kind" in (world.sync(sync="manual", timeout=1).message or ""))
+    first_run, definition = world.uid("Job", "migrate"), crd(world.group)
+    definition["spec"]["scope"] = "Cluster"
+    world.create_for_now(definition)
+    status = synced(world, sync="manual")
+    assert (row(status, "Widget", "one").sync, world.uid("Job", "migrate")) == ("Synced", first_run)
+    assert world.request("GET", f"/apis/{world.group}/v1/widgets/one")
+
+
+@pytest.mark.slow
+def test_a_kind_that_never_comes_fails_the_app_and_prunes_nothing(world):
+    world.deploy(account("stays"), config_map())
+    world.commit(account("stays"), argo_hook(annotated(widget(world.group), *SKIP_DRY_RUN), "Sync"))
+    daemon = world.daemon(healthTimeout="1s")
+    (error,) = daemon.reaches(sync="Failed").errors
+    assert "still has no kind Widget" in error.message
+    assert world.get("ConfigMap", "settings")
+    world.create_for_now(crd(world.group))
+    daemon.reaches(sync="Synced", errors=[])
+    assert (bool(world.get("Widget", "one")), world.get("ConfigMap", "settings")) == (True, None)
+
+
+def test_an_argo_hook_of_any_kind_must_become_healthy(world):
+    world.commit(argo_hook(deployment("database", image="database:missing")), service())
+    (error,) = world.daemon(healthTimeout="1s").reaches(sync="Failed").errors
+    assert "did not become healthy" in error.message
+    assert world.get("Service", "web") is None
+
+
+@pytest.mark.slow
+def test_argo_hooks_of_a_wave_start_together_and_the_next_wave_waits_for_them(world):
+    """The claim stays Pending, as one does until a Pod uses it."""
+    hooks = argo_hook(pvc("z-data")), argo_hook(job("a-fill")), in_wave(argo_hook(job("later")), 1)
+    world.commit(*hooks, service())
+    daemon = world.daemon()
+    daemon.reaches(message=f"waiting for the pre hook PersistentVolumeClaim/{world.namespace}/z-data")
+    assert world.names("Job") == {"a-fill"}
+
+
+def test_helm_does_not_wait_for_a_custom_resource_that_is_a_hook(world):
+    world.create_for_now(with_status_fields(crd(world.group, status=True)))
+    eventually(lambda: world.plane.api.has(world.path("Widget")))
+    commit_chart(world, annotated(widget(world.group), "helm.sh/hook", "pre-install"), config_map())
+    assert world.sync(healthTimeout="1s").sync == "Synced"
+    assert world.get("Widget", "one")
+
+
+def test_a_helm_hook_that_leaves_the_chart_stays_until_the_uninstall(world):
+    hook = annotated(config_map("made-by-hook"), "helm.sh/hook", "pre-install,pre-upgrade")
+    base = commit_chart(world, config_template("own", a="b"), hook, hook_template("migrate", "pre-install"))
+    synced(world)
+    commit_chart(world, config_template("own", a="b"))
+    for flags in ((), ("--base", base)):
+        assert actions(diff(world, *flags)) == {"made-by-hook": "keep", "migrate": "keep"}
+    assert {each.name for each in synced(world).kept} == {"made-by-hook", "migrate"}
+    assert (world.names("ConfigMap"), world.names("Job")) == ({"own", "made-by-hook"}, {"migrate"})
+    assert world.cli("uninstall", world.name, "--yes").returncode == 0
+    assert world.names("ConfigMap") == set()
+
+
+@pytest.mark.slow
+def test_an_argo_hook_that_leaves_git_stays_and_our_own_is_pruned(world):
+    world.deploy(account("stays"), argo_hook(config_map("argo")), annotated(config_map("own"), "hook", "pre"))
+    world.deploy(account("stays"))
+    assert world.names("ConfigMap") == {"argo"}
+
+
+@pytest.mark.slow
+def test_prune_last_waits_until_the_app_is_healthy(world):
+    world.deploy(deployment(), annotated(service(), f"{ARGO}sync-options", "PruneLast=true"))
+    world.commit(deployment(image="web:missing"))
+    assert "The prune waits until the app is healthy." in diff(world)["notes"]
+    assert world.sync().message.startswith("the prune waits for Deployment")
+    assert world.get("Service", "web")
+    world.deploy(deployment(image="web:2"))
+    assert world.get("Service", "web") is None
+
+
+@pytest.mark.slow
+def test_an_operator_is_pruned_only_when_its_resource_of_a_later_wave_is_gone(world):
+    world.create_for_now(crd(world.group))
+    resource = with_metadata(in_wave(widget(world.group), 1), finalizers=["example.com/clean-up"])
+    world.deploy(account("stays"), deployment("operator"), resource)
+    world.commit(account("stays"))
+    for _ in range(2):
+        world.sync()
+        assert world.get("Widget", "one")["metadata"]["deletionTimestamp"]
+        assert world.get("Deployment", "operator")
+    world.patch("Widget", "one", {"metadata": {"finalizers": None}})
+    synced(world)
+    assert world.get("Deployment", "operator") is None
+
+
+@pytest.mark.slow
+def test_ignore_healthcheck_leaves_an_object_out_of_the_apps_health(world):
+    world.commit(annotated(deployment(image="web:missing"), f"{ARGO}ignore-healthcheck", "true"), service())
+    world.daemon().reaches(sync="Synced", health="Healthy")
+
+
+def test_the_status_both_diffs_and_check_give_the_same_warnings(world):
+    base = world.commit(account("first"))
+    replaced = annotated(config_map(key="${V:0:3}"), f"{ARGO}sync-options", "Replace=true")
+    world.commit(account("first"), replaced)
+    config = "--config", world.config(world.app(vars={"V": "banana"}))
+    expected = [
+        ("configmap-settings.yaml", 6, f"{ARGO}sync-options: Replace=true"),
+        ("configmap-settings.yaml", 8, "${V:0:3} stays"),
+    ]
+
+    def summary(warnings):
+        return [(each["file"], each["line"], " ".join(each["message"].split()[:2])) for each in warnings]
+
+    def answer(*command):
+        return json.loads(world.cli(*command, *config, "-o", "json").stdout)["apps"][0]
+
+    assert summary(answer("check")["warnings"]) == expected
+    for notes in (answer("diff")["notes"], answer("diff", "--base", base)["notes"]):
+        for file, line, text in expected:
+            assert any(note.startswith(f"Warning: {file}:{line}: ") and text in note for note in notes)
+    assert summary(answer("sync")["warnings"]) == expected
+
+
+@pytest.mark.slow
+def test_a_daemon_keeps_a_warning_through_a_small_commit_and_limits_its_repeats(world):
+    marked = [annotated(config_map(f"c{n}"), f"{ARGO}sync-options", "Validate=false") for n in range(12)]
+    world.commit(*marked, service())
+    daemon = world.daemon()
+    first = daemon.reaches(sync="Synced").warnings
+    assert (len(first), sum("2 more" in each.message for each in first)) == (10, 1)
+    sha = world.commit(*marked, service(port=81))
+    daemon.poll()
+    assert daemon.reaches(sync="Synced", revision=sha).warnings == first
