@@ -95,8 +95,11 @@ class Pruner:
         inside = first_inside(ref, failed, self._cluster.catalog())
         return f"{inside}, which could not be pruned" if inside else None
 
+    def holds_back_a_wave(self) -> bool:
+        return any(map(self._later_resource, self._waves))
+
     def _later_resource(self, ref: Ref) -> Ref | None:
-        """A custom resource of a later wave that is being deleted. This object may be part of its operator."""
+        """A custom resource of a later wave that is being deleted. This object may be its operator."""
         if ref not in self._waves or ref.group_kind in ADMISSION:
             return None
         custom = (other for other in self._finalizing if is_custom(other.group_kind))

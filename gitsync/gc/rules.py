@@ -23,7 +23,7 @@ _MAY_COME_BACK = Note(
 )
 _FOUND_BY_LOOKUP = Note("Kept", "the chart leaves it out because its `lookup` found it")
 _HOOK_OF_INSTALL = Note("Kept", "it is a hook that the chart renders only for a first install")
-_HOOK_OF_ANOTHER_TOOL = Note("Kept", "it is a hook, and Helm and Argo CD prune none; you can delete it")
+KEPT_HOOK = Note("Kept", "it is a hook, and Helm and Argo CD prune none; you can delete it")
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ _RULES: tuple[_Rule, ...] = (
     (lambda it, options: options.rollback and it.entry.provenance != "created", _kept_by_rollback),
     (lambda it, options: "no" in (it.entry.prune, it.live.policy.prune), lambda it: "release"),
     (lambda it, options: it.live.policy.mode == "ignore", lambda it: "release"),
-    (_hook_outlasts_git, lambda it: _HOOK_OF_ANOTHER_TOOL),
+    (_hook_outlasts_git, lambda it: KEPT_HOOK),
     (lambda it, options: not (options.prune or it.live.copy_of), lambda it: Note("Kept", "pruning is off")),
     (lambda it, options: options.is_output_partial, lambda it: _MAY_COME_BACK),
 )

@@ -69,6 +69,8 @@ def _remove(record: Record, target: Target, on_change: OnChange) -> dict[Ref, st
         # A user that is still in the inventory has yet to be deleted, so it proves nothing.
         if report.problems or any(note.sync == "Unknown" for note in report.notes.values()):
             break
+        if pruner.holds_back_a_wave():
+            break
         if user := next((user for user in its_users if not dependents.is_going(user)), None):
             staying[ref] = needed_by(user)
             del remaining[ref]

@@ -12,7 +12,7 @@ from gitsync.apply.rollout import HealthWait, Rollout
 from gitsync.apply.ssa.drift import Drift
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
-from gitsync.gc.rules import app_size
+from gitsync.gc.rules import KEPT_HOOK, app_size
 from gitsync.model.objects import Ref
 from gitsync.model.report import Note, OnChange
 from gitsync.store.record import Record
@@ -165,7 +165,7 @@ class Executor:
         outcome.applied = True
         outcome.notes |= report.notes
         outcome.problems += report.problems
-        return not report.notes
+        return all(note == KEPT_HOOK for note in report.notes.values())  # no later sync changes that
 
 
 def hooks_of(

@@ -253,3 +253,26 @@ def test_an_application_under_a_parent_is_moved_taken_back_and_moved_for_good(le
     eventually(lambda: child.read("metadata") is None)
     let_argo_catch_up()
     shop.assert_is_unharmed()
+
+
+def test_argo_waits_for_any_hook_and_prunes_none_as_gitsync_does(let_argo_catch_up, world):
+    def hook(image):
+        return annotated(deployment("database", image), f"{ARGO}hook", "PreSync")
+
+    application = Application(world, world.name, world.repo, world.namespace)
+    world.create_namespace()
+    sha = world.commit(hook("database:missing"), config_map(), config_map("other"))
+    application.create()
+    eventually(
+        lambda: "waiting" in (application.read("status", "operationState", "message") or ""), timeout=120
+    )
+    assert world.get("Deployment", "database")
+    let_argo_catch_up()
+    assert world.names("ConfigMap") == set()
+
+    world.kubectl("set", "image", "deployment/database", "app=database:1")
+    application.wait_until_synced(sha)
+    sha = world.commit(config_map())
+    application.refresh()
+    application.wait_until_synced(sha)
+    assert (world.names("ConfigMap"), world.names("Deployment")) == ({"settings"}, {"database"})

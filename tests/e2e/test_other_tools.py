@@ -51,8 +51,8 @@ def test_merge_keeps_what_kubectl_added_and_still_repairs_what_git_declares(worl
     world.deploy(*objects)
     assert world.get("ConfigMap", "plain")["data"] == {"key": "value"}
     assert world.get("ConfigMap", "merged")["data"] == {"key": "value", "added": "x"}
-    world.deploy(annotated(config_map("merged", other="y"), *MERGE), config_map("plain"))
-    assert world.get("ConfigMap", "merged")["data"] == {"other": "y", "added": "x"}
+    world.deploy(annotated(config_map("merged", other="new"), *MERGE), config_map("plain"))
+    assert world.get("ConfigMap", "merged")["data"] == {"other": "new", "added": "x"}
 
 
 @pytest.mark.slow
@@ -95,8 +95,8 @@ def test_a_resource_waits_in_its_wave_for_the_kind_that_an_operator_makes(world)
 @pytest.mark.slow
 def test_a_kind_that_turns_out_to_be_cluster_wide_needs_no_second_approval_and_reruns_no_hook(world):
     world.commit(*operator_and_resource(world))
-    assert world.sync(sync="manual").sync == "Held"
-    assert world.cli("approve", world.name, "--yes").returncode == 0
+    held = world.sync(sync="manual").held
+    world.cli("approve", world.name, "--id", held.id).check_returncode()
     eventually(lambda: "serve the kind" in (world.sync(sync="manual", timeout=1).message or ""))
     first_run, definition = world.uid("Job", "migrate"), crd(world.group)
     definition["spec"]["scope"] = "Cluster"
@@ -111,8 +111,8 @@ def test_a_kind_that_never_comes_fails_the_app_and_prunes_nothing(world):
     world.deploy(account("stays"), config_map())
     world.commit(account("stays"), argo_hook(annotated(widget(world.group), *SKIP_DRY_RUN), "Sync"))
     daemon = world.daemon(healthTimeout="1s")
-    (error,) = daemon.reaches(sync="Failed").errors
-    assert "still has no kind Widget" in error.message
+    (error,) = daemon.reaches(sync="Failed")["errors"]
+    assert "still has no kind Widget" in error["message"]
     assert world.get("ConfigMap", "settings")
     world.create_for_now(crd(world.group))
     daemon.reaches(sync="Synced", errors=[])
@@ -121,8 +121,8 @@ def test_a_kind_that_never_comes_fails_the_app_and_prunes_nothing(world):
 
 def test_an_argo_hook_of_any_kind_must_become_healthy(world):
     world.commit(argo_hook(deployment("database", image="database:missing")), service())
-    (error,) = world.daemon(healthTimeout="1s").reaches(sync="Failed").errors
-    assert "did not become healthy" in error.message
+    (error,) = world.daemon(healthTimeout="1s").reaches(sync="Failed")["errors"]
+    assert "did not become healthy" in error["message"]
     assert world.get("Service", "web") is None
 
 
@@ -136,7 +136,7 @@ def test_argo_hooks_of_a_wave_start_together_and_the_next_wave_waits_for_them(wo
     assert world.names("Job") == {"a-fill"}
 
 
-def test_helm_does_not_wait_for_a_custom_resource_that_is_a_hook(world):
+def test_helm_does_not_wait_for_a_custom_resource_that_is_a_hook(world, render_tools):
     world.create_for_now(with_status_fields(crd(world.group, status=True)))
     eventually(lambda: world.plane.api.has(world.path("Widget")))
     commit_chart(world, annotated(widget(world.group), "helm.sh/hook", "pre-install"), config_map())
@@ -144,14 +144,14 @@ def test_helm_does_not_wait_for_a_custom_resource_that_is_a_hook(world):
     assert world.get("Widget", "one")
 
 
-def test_a_helm_hook_that_leaves_the_chart_stays_until_the_uninstall(world):
+def test_a_helm_hook_that_leaves_the_chart_stays_until_the_uninstall(world, render_tools):
     hook = annotated(config_map("made-by-hook"), "helm.sh/hook", "pre-install,pre-upgrade")
     base = commit_chart(world, config_template("own", a="b"), hook, hook_template("migrate", "pre-install"))
     synced(world)
     commit_chart(world, config_template("own", a="b"))
     for flags in ((), ("--base", base)):
         assert actions(diff(world, *flags)) == {"made-by-hook": "keep", "migrate": "keep"}
-    assert {each.name for each in synced(world).kept} == {"made-by-hook", "migrate"}
+    assert {each.object.rpartition("/")[2] for each in synced(world).kept} == {"made-by-hook", "migrate"}
     assert (world.names("ConfigMap"), world.names("Job")) == ({"own", "made-by-hook"}, {"migrate"})
     assert world.cli("uninstall", world.name, "--yes").returncode == 0
     assert world.names("ConfigMap") == set()
@@ -191,6 +191,18 @@ def test_an_operator_is_pruned_only_when_its_resource_of_a_later_wave_is_gone(wo
 
 
 @pytest.mark.slow
+def test_an_uninstall_keeps_the_operator_and_its_settings_until_its_resource_is_gone(world):
+    world.create_for_now(crd(world.group))
+    resource = with_metadata(in_wave(widget(world.group), 1), finalizers=["example.com/clean-up"])
+    world.deploy(deployment("operator", config="settings"), config_map(), resource)
+    assert world.cli("uninstall", world.name, "--yes", "--timeout=1s").returncode == 1
+    assert world.get("Deployment", "operator")
+    world.patch("Widget", "one", {"metadata": {"finalizers": None}})
+    assert world.cli("uninstall", world.name, "--yes").returncode == 0
+    assert (world.names("Deployment"), world.names("ConfigMap")) == (set(), set())
+
+
+@pytest.mark.slow
 def test_ignore_healthcheck_leaves_an_object_out_of_the_apps_health(world):
     world.commit(annotated(deployment(image="web:missing"), f"{ARGO}ignore-healthcheck", "true"), service())
     world.daemon().reaches(sync="Synced", health="Healthy")
@@ -224,8 +236,8 @@ def test_a_daemon_keeps_a_warning_through_a_small_commit_and_limits_its_repeats(
     marked = [annotated(config_map(f"c{n}"), f"{ARGO}sync-options", "Validate=false") for n in range(12)]
     world.commit(*marked, service())
     daemon = world.daemon()
-    first = daemon.reaches(sync="Synced").warnings
-    assert (len(first), sum("2 more" in each.message for each in first)) == (10, 1)
+    first = daemon.reaches(sync="Synced")["warnings"]
+    assert (len(first), sum("2 more" in each["message"] for each in first)) == (10, 1)
     sha = world.commit(*marked, service(port=81))
     daemon.poll()
-    assert daemon.reaches(sync="Synced", revision=sha).warnings == first
+    assert daemon.reaches(sync="Synced", revision=sha)["warnings"] == first

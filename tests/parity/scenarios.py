@@ -132,6 +132,7 @@ SCENARIOS = (
     MODE,
     small("hooks-only", "hooks"),
     small("hook-ties", "base", "hook-ties"),
+    small("hook-kinds", "base", "hook-kinds"),
     Scenario(
         "unused-value",
         (*four_steps({"host": "old"}, {"host": "new"})[:2], Step("unused", {"host": "new", "unused": 1})),
