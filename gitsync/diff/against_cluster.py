@@ -181,7 +181,7 @@ class Simulator:
         obstacles = [*self._objections(Proposal(siblings if moves else None, plan), state)]
         obstacles += filter(None, (failed_hook, "the commit has errors" if is_invalid else None))
         held = record.inventory.commit_hold
-        is_approved = held and (held.id, held.output) == (controls.approved, release.output) and not pin
+        is_approved = held and held.id == controls.approved and release.continues(held.output) and not pin
         return SimulatedSync(
             report(app.name, None, snapshot.commit.sha or None, found),
             snapshot.commit,

@@ -254,7 +254,7 @@ class Syncer:
 
     def _record_approval(self, plan: Plan, state: AppState, outcome: Outcome) -> None:
         held = self._record.inventory.commit_hold
-        if held and held.output == plan.release.output and held.id == state.controls.approved:
+        if held and plan.release.continues(held.output) and held.id == state.controls.approved:
             self._record.update(commit_hold=held._replace(approved=True, changes=()))
             outcome.approval = held.id
 

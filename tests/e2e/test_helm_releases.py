@@ -257,7 +257,8 @@ def test_object_that_the_chart_omits_once_it_finds_it_stays_until_the_values_tur
 
     set_values(world, v=2, login=False)
     synced(world)
-    assert (world.get("ServiceAccount", "robot"), world.get("Secret", "seed")) == (None, None)
+    assert world.get("ServiceAccount", "robot") is None
+    assert world.get("Secret", "seed")  # as in Helm, a hook outlasts its template
 
 
 @pytest.mark.parametrize("values", [{"v": 1}, {"v": 2}])
