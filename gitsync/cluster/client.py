@@ -179,15 +179,23 @@ class Cluster:
         fields: str = "",
         metadata_only: bool = False,
         version: str | None = None,
+        in_one_page: bool = False,
     ) -> Iterator[Json]:
+        """Yields the pages of one snapshot. Raises an ApiError that `is_expired` if that takes too long."""
         if self.scope and not namespace and self.resource(kind).namespaced:
             for each in self.scope:
                 yield from self.pages(
-                    kind, each, labels=labels, fields=fields, metadata_only=metadata_only, version=version
+                    kind,
+                    each,
+                    labels=labels,
+                    fields=fields,
+                    metadata_only=metadata_only,
+                    version=version,
+                    in_one_page=in_one_page,
                 )
             return
         path = self.path(kind, namespace, version=version)
-        query = {"limit": str(_METADATA_PAGE if metadata_only else _FULL_PAGE)}
+        query = {} if in_one_page else {"limit": str(_METADATA_PAGE if metadata_only else _FULL_PAGE)}
         if labels:
             query["labelSelector"] = labels
         if fields:
@@ -202,9 +210,19 @@ class Cluster:
             query = {**query, "continue": token}
 
     def items(self, kind: GroupKind, namespace: str = "", **options: Any) -> Iterator[Json]:
-        """Yields the objects of a kind. It takes the same options as `pages`."""
-        for page in self.pages(kind, namespace, **options):
-            yield from page.get("items") or ()
+        """Yields each object of a kind once. It takes the same options as `pages`."""
+        seen: set[Ref] = set()
+        try:
+            for page in self.pages(kind, namespace, **options):
+                for body in page.get("items") or ():
+                    seen.add(ref_of(kind, body))
+                    yield body
+        except ApiError as error:
+            if not error.is_expired:
+                raise
+            # A new paged list could expire again, and going on from the old place would miss new objects.
+            for page in self.pages(kind, namespace, in_one_page=True, **options):
+                yield from (body for body in page.get("items") or () if ref_of(kind, body) not in seen)
 
     def items_in_any_version(self, kind: GroupKind, namespace: str, **options: Any) -> Iterator[Json]:
         """Lists objects in the first version that works. An object may come twice if one fails midway.

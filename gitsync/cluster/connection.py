@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+import socket
 import ssl
 import threading
 import time
@@ -71,6 +72,9 @@ class Stream:
         self._is_interrupted = True
         with suppress(OSError, ValueError, RuntimeError):  # it had already ended
             self._response.shutdown()
+            return
+        with suppress(OSError, AttributeError):  # urllib3 cannot shut down TLS inside a proxy's TLS
+            cast(Any, self._response.connection).sock.socket.shutdown(socket.SHUT_RD)
 
 
 class Connection:
@@ -156,9 +160,9 @@ class Connection:
                 self._reload()  # the kubeconfig may have been corrected
                 raise
             client, sent = session.client_for(credential), headers.copy()
-            if credential.authorization:
-                sent["Authorization"] = credential.authorization
-            url = session.context.cluster.server + path + (f"?{urlencode(query)}" if query else "")
+            if authorization := session.login_in_url or credential.authorization:
+                sent["Authorization"] = authorization
+            url = session.host + path + (f"?{urlencode(query)}" if query else "")
             timeouts, status = (min(CONNECT_TIMEOUT, timeout), timeout), "error"
             with guard(path):  # as late as possible, since a credential plugin can take long
                 try:
@@ -177,6 +181,9 @@ class Connection:
             if not is_retry:
                 self._reload(credential)
         refusal = Problem(f"{self.host} refused our credentials", "renew them in the kubeconfig")
+        if not self.context.cluster.uses_tls:
+            message = f"{self.host} needs credentials, which are never sent over plain HTTP"
+            refusal = Problem(message, "give the server's https:// address in the kubeconfig")
         raise Unauthorized(refusal, *filter(None, [self._reload_problem]))
 
     def _review_access(self, review: Json) -> Json:

@@ -41,7 +41,7 @@ class ApiError(Failure):
         self.schema_mismatch = bool(_SCHEMA_MISMATCH.search(message))
         self.message = _SCHEMA_MISMATCH.sub("", _QUOTED_PATCH.sub("", message))
         self.transient = not self.schema_mismatch and (
-            status in (408, 409, 429) or status >= 500 or bool(_TRANSIENT_MESSAGES.search(message))
+            status in (408, 409, 410, 429) or status >= 500 or bool(_TRANSIENT_MESSAGES.search(message))
         )
         self.problem = Problem(self.message, transient=self.transient, retry_after=retry_after)
         super().__init__(self.problem)
@@ -60,6 +60,11 @@ class ApiError(Failure):
     @property
     def causes(self) -> list[Json]:
         return dicts(self.details.get("causes"))
+
+    @property
+    def is_expired(self) -> bool:
+        """Whether the server no longer has the snapshot that a page token names."""
+        return self.status == 410
 
     @property
     def kind_not_served(self) -> bool:

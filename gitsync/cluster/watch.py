@@ -19,6 +19,8 @@ from gitsync.model.problems import Failure
 from gitsync.runtime.cancellation import Interrupt, Interrupted, backoff
 
 _LONGEST_RETRY = 10.0
+_LONGEST_RETRY_AFTER = 300.0
+_LONGEST_UNREPORTED_WAIT = 5.0
 _SHORTEST_STREAM = 1.0
 _LONGEST_WAIT_FOR_A_TURN = 5.0
 _LISTING = threading.Semaphore(2)
@@ -54,6 +56,7 @@ class Watch:
         self.cluster = self.cluster.interrupted_by(self._interrupt)
         self._version = ""
         self._warned = False
+        self._not_before = -math.inf  # from the server's last Retry-After
         self._stream: Stream | None = None
         threading.Thread(target=self._run, name=f"watch {self.kind}", daemon=True).start()
 
@@ -75,12 +78,12 @@ class Watch:
             self._interrupt.reset()
             try:
                 delay = backoff(failures - 1, first=0.2, longest=_LONGEST_RETRY) if failures else 0
-                self._interrupt.sleep(delay)
+                self._interrupt.sleep(max(delay, self._not_before - time.monotonic()))
                 failures += 1
                 can_follow = self._list()
                 while can_follow:
                     started = time.monotonic()
-                    can_follow = self._follow()
+                    can_follow = self._follow_when_allowed()
                     lasted = time.monotonic() - started
                     if can_follow:
                         self._interrupt.sleep(max(0, _SHORTEST_STREAM - lasted))
@@ -89,6 +92,9 @@ class Watch:
             except Interrupted:
                 failures = 0
             except Failure as failure:
+                self._not_before = time.monotonic() + min(
+                    failure.problems[0].retry_after, _LONGEST_RETRY_AFTER
+                )
                 self.handler.failed(failure.problems[0].message)
             except Exception:
                 log.exception("the watch of %s failed", self.kind)
@@ -100,7 +106,7 @@ class Watch:
             # Few lists run at once, because Python keeps its peak memory. One that hangs only delays others.
             has_turn = _LISTING.acquire(timeout=_LONGEST_WAIT_FOR_A_TURN)
             try:
-                self.handler.listed(self._bodies())
+                self._list_one_snapshot()
                 return True
             except ApiError as error:
                 if not error.kind_not_served or has_moved:
@@ -115,16 +121,46 @@ class Watch:
         self.handler.listed(iter(()))
         return False
 
-    def _bodies(self) -> Iterator[Json]:
-        kind, namespace = self.kind, self.namespace
-        for page in self.cluster.pages(kind, namespace, labels=self.labels, metadata_only=self.metadata_only):
+    def _list_one_snapshot(self) -> None:
+        try:
+            self.handler.listed(self._bodies(in_one_page=False))
+        except ApiError as error:
+            if not error.is_expired:
+                raise
+            self.handler.listed(self._bodies(in_one_page=True))
+
+    def _bodies(self, *, in_one_page: bool) -> Iterator[Json]:
+        kind = self.kind
+        for page in self.cluster.pages(
+            kind,
+            self.namespace,
+            labels=self.labels,
+            metadata_only=self.metadata_only,
+            in_one_page=in_one_page,
+        ):
             self._version = page["metadata"].get("resourceVersion", "")
             # A list's items lack these, unlike a watch's.
             typed = {"apiVersion": page["apiVersion"], "kind": kind.kind}
             yield from ({**item, **typed} for item in page.get("items") or ())
 
+    def _follow_when_allowed(self) -> bool:
+        """Waits out a short Retry-After, since a new list would add to the load. Raises for a longer one."""
+        waited = 0.0
+        while True:
+            try:
+                return self._follow()
+            except ApiError as error:
+                waited += error.retry_after
+                if waited > _LONGEST_UNREPORTED_WAIT:
+                    raise
+                self._not_before = time.monotonic() + error.retry_after
+                self._interrupt.sleep(error.retry_after)
+
     def _follow(self) -> bool:
-        """Reads one stream. Returns False if events may have been lost, so that a new list is needed."""
+        """Reads one stream. Returns False if events may have been lost, so that a new list is needed.
+
+        Raises ApiError if the server asks for a pause.
+        """
         seconds = math.ceil(self.timeout * random.uniform(0.7, 1.0))
         query = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": str(seconds)}
         query |= {"resourceVersion": self._version, "labelSelector": self.labels}
@@ -138,12 +174,16 @@ class Watch:
                 self._interrupt.raise_if_superseded()
                 for event in self._stream:
                     if event["type"] == "ERROR":  # such as 410, when our version has expired
-                        return False
+                        status = event["object"]
+                        pause = dig(status, "details", "retryAfterSeconds") or 0
+                        raise ApiError(status.get("code", 500), status.get("message", ""), retry_after=pause)
                     self._version = dig(event, "object", "metadata", "resourceVersion")
                     if event["type"] != "BOOKMARK":
                         self.handler.changed(event["object"], deleted=event["type"] == "DELETED")
         except Failure as failure:  # the next list reports the error, or replaces a watch that is forbidden
             self._interrupt.raise_if_superseded()
+            if isinstance(failure, ApiError) and failure.retry_after:
+                raise
             if isinstance(failure, ApiError) and failure.status == 403 and not self._warned:
                 self._warned = True
                 log.warning(

@@ -13,10 +13,9 @@ from pathlib import Path
 from gitsync.model.limits import MIB
 from gitsync.model.objects import Json
 from gitsync.runtime.process import ProcessError, ProcessLimits, ProcessRunner, network_variables
-from gitsync.runtime.proxies import proxy_for
+from gitsync.runtime.proxies import InvalidProxy, proxy_for
 
 _WORKER = Path(__file__).with_name("http_worker.py")
-_PROXY_URL = re.compile(r"https?://([^/]*@)?([\w.-]+|\[[\da-f:]+\])(:\d+)?(/[^@]*)?", re.IGNORECASE)
 
 
 @dataclass(frozen=True, repr=False)
@@ -77,7 +76,8 @@ def send(request: HttpRequest, processes: ProcessRunner, timeout: float) -> Http
     }
     library = find_spec("urllib3")
     assert library
-    command = [sys.executable, "-I", "-S", str(_WORKER), str(Path(str(library.origin)).parents[1])]
+    folders = Path(str(library.origin)).parents[1], _WORKER.parents[2]
+    command = [sys.executable, "-I", "-S", str(_WORKER), *map(str, folders)]
     limits = ProcessLimits(timeout, stderr_bytes=1024)
     try:
         printed = processes.run(
@@ -96,9 +96,8 @@ def send(request: HttpRequest, processes: ProcessRunner, timeout: float) -> Http
 
 def _proxy(request: HttpRequest) -> str | None:
     try:
-        proxy = proxy_for(request.url)
+        return proxy_for(request.url)
+    except InvalidProxy as error:
+        raise NoReply(str(error)) from None
     except ValueError:
         raise NoReply("its host or port is not valid") from None
-    if proxy and not _PROXY_URL.fullmatch(proxy):
-        raise NoReply("HTTPS_PROXY or HTTP_PROXY is not written as http://HOST:PORT or https://HOST:PORT")
-    return proxy

@@ -1,7 +1,7 @@
 """Sends one HTTP request. It is a process, because a thread could not be killed.
 
-It runs isolated, and its one argument is the folder that holds urllib3. It reads the request from its
-input, and prints one line of JSON and then the body. It follows no redirect.
+It runs isolated, and its arguments are the folders that hold urllib3 and gitsync. It reads the request
+from its input, and prints one line of JSON and then the body. It follows no redirect.
 """
 
 from __future__ import annotations
@@ -14,21 +14,20 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
 if __name__ == "__main__":
-    sys.path.append(sys.argv[1])
+    sys.path += sys.argv[1:]
 
 import urllib3
+
+from gitsync.runtime.pools import pool_manager, verifying_like_go
 
 _Reply = tuple[dict[str, Any], bytes]
 _CHUNK_BYTES = 1024 * 1024
 
 
 def _tls(ca_file: str | None, *, with_all_files: bool) -> ssl.SSLContext:
-    context = ssl.create_default_context()
-    # As git and Helm do, accept a CA that breaks minor rules, and trust a listed certificate that is no root.
-    context.verify_flags = context.verify_flags & ~ssl.VERIFY_X509_STRICT | ssl.VERIFY_X509_PARTIAL_CHAIN
+    context = verifying_like_go(ssl.create_default_context())
     if ca_file:
         context.load_verify_locations(ca_file)
     folders = (os.environ.get("SSL_CERT_DIR") or "/etc/ssl/certs").split(os.pathsep) if with_all_files else []
@@ -44,15 +43,7 @@ def _manager(asked: dict[str, Any], *, with_all_files: bool) -> urllib3.PoolMana
     is_tls = asked["url"].startswith("https:")
     needs_cas = is_tls or proxy.scheme == "https"
     context = _tls(asked["ca_file"], with_all_files=with_all_files) if needs_cas else None
-    if not proxy.host:
-        return urllib3.PoolManager(ssl_context=context)
-    login = urllib3.make_headers(proxy_basic_auth=unquote(proxy.auth)) if proxy.auth else {}
-    return urllib3.ProxyManager(
-        proxy._replace(auth=None).url,
-        proxy_headers=login,
-        proxy_ssl_context=context,
-        ssl_context=context if is_tls else None,
-    )
+    return pool_manager(asked["proxy"], proxy_tls=context, ssl_context=context if is_tls else None)
 
 
 def _send(asked: dict[str, Any], *, with_all_files: bool = False) -> _Reply:

@@ -7,14 +7,12 @@ import re
 import socket
 import threading
 import time
-import urllib.request
 from collections.abc import Mapping
 from contextlib import ExitStack, suppress
 from http.client import HTTPException
 from importlib.metadata import version
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
 import urllib3
 from urllib3 import exceptions
@@ -27,6 +25,8 @@ from gitsync.config.sections import Notify
 from gitsync.model.objects import Json
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR
+from gitsync.runtime.pools import basic_login, pool_manager
+from gitsync.runtime.proxies import InvalidProxy, proxy_for
 
 _GITHUB_HEADERS = {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
 _GITHUB_WAIT = 60.0  # seconds, after a rate limit that names no time
@@ -170,7 +170,7 @@ def _post(url: Url, headers: Mapping[str, str], body: Json, *, ca_file: Path | N
                 "POST",
                 address,
                 body=json.dumps(body).encode(),
-                headers={"Content-Type": "application/json", **_login(url, "basic_auth"), **headers},
+                headers={"Content-Type": "application/json", **_login(url), **headers},
                 timeout=seconds,
                 retries=False,
                 redirect=False,
@@ -188,16 +188,14 @@ def _post(url: Url, headers: Mapping[str, str], body: Json, *, ca_file: Path | N
 
 
 def _manager(url: Url, ca_file: Path | None) -> urllib3.PoolManager:
-    ca_certs = str(ca_file) if ca_file else None
-    proxy = urllib.request.getproxies().get(url.scheme or "")
-    if not proxy or urllib.request.proxy_bypass(url.netloc or ""):
-        return urllib3.PoolManager(ca_certs=ca_certs)
-    via = parse_url(proxy if "://" in proxy else f"http://{proxy}")
-    return urllib3.ProxyManager(via.url, proxy_headers=_login(via, "proxy_basic_auth"), ca_certs=ca_certs)
+    try:
+        return pool_manager(proxy_for(url.url), ca_certs=str(ca_file) if ca_file else None)
+    except InvalidProxy as error:
+        raise Failure(Problem(str(error), "correct that variable, and restart gitsync")) from None
 
 
-def _login(url: Url, kind: str) -> dict[str, str]:
-    return urllib3.make_headers(**{kind: unquote(url.auth)}) if url.auth else {}  # type: ignore[arg-type]
+def _login(url: Url) -> dict[str, str]:
+    return {"Authorization": basic_login(url.auth)} if url.auth else {}
 
 
 def _close_at(pool: urllib3.HTTPConnectionPool, deadline: float, stack: ExitStack) -> None:

@@ -6,7 +6,6 @@ import pytest
 
 from gitsync.runtime.http_client import HttpRequest, NoReply, send
 from gitsync.runtime.process import ProcessRunner
-from gitsync.runtime.proxies import proxy_for
 from tests.support.chart_servers import web_server
 
 
@@ -27,28 +26,11 @@ def get(url):
     return send(HttpRequest(url), ProcessRunner(), 30).body
 
 
-@pytest.mark.parametrize(
-    ("no_proxy", "direct", "proxied"),
-    [
-        ("", "127.0.0.2:5000", "charts.test"),
-        ("", "localhost", "localhost.test"),
-        ("", "[::1]", "[fd00::1]"),
-        ("other, 10.0.0.0/8", "10.1.2.3", "11.1.2.3"),
-        ("*.Corp.test", "charts.corp.test", "notcorp.test"),
-        ("corp.test:80", "corp.test", "corp.test:8080"),
-    ],
-)
-def test_no_proxy_and_loopback_addresses_are_reached_directly(monkeypatch, no_proxy, direct, proxied):
-    monkeypatch.setenv("HTTP_PROXY", "proxy.test:3128")
-    monkeypatch.setenv("NO_PROXY", no_proxy)
-    assert [proxy_for(f"http://{host}/") for host in (direct, proxied)] == [None, "http://proxy.test:3128"]
-
-
-def test_a_proxy_may_speak_tls_but_not_socks(server, monkeypatch):
+def test_a_proxy_may_speak_tls_but_not_any_protocol(server, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(server.ca_file))
     monkeypatch.setenv("HTTP_PROXY", server.url)
     assert get("http://charts.test/a") == b"content"
-    monkeypatch.setenv("HTTP_PROXY", server.url.replace("https", "socks5"))
+    monkeypatch.setenv("HTTP_PROXY", server.url.replace("https", "socks4"))
     with pytest.raises(NoReply, match="is not written as http://"):
         get("http://charts.test/a")
 

@@ -304,11 +304,11 @@ def test_a_certificate_is_checked(hub, new_receiver, tmp_path, caplog):
 def test_the_proxy_variables_and_logins_in_addresses_apply(hub, new_receiver, receiver, monkeypatch):
     proxy = new_receiver()
     monkeypatch.setenv("http_proxy", proxy.url.replace("//", "//me:proxy%20word@"))
-    receiver.url_file.write_text(receiver.url.replace("//", "//hook:password@") + "/in")
+    receiver.url_file.write_text("http://hook:password@hooks.test/in")
     notice(hub(), app(receiver.config()), failed())
     proxy.bodies(1)
     (post,) = proxy.posts
     logins = [
         base64.b64decode(post.headers[key].split()[1]) for key in ("Proxy-Authorization", "Authorization")
     ]
-    assert (post.path, logins) == (f"{receiver.url}/in", [b"me:proxy word", b"hook:password"])
+    assert (post.path, logins) == ("http://hooks.test/in", [b"me:proxy word", b"hook:password"])

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import ssl
 import struct
 import threading
 from contextlib import suppress
@@ -41,9 +42,13 @@ class Proxy(ThreadingHTTPServer):
     request_queue_size = 128
 
     def __init__(self, server):
-        """The server has a `url` and a `ca_file`, which is None for plain HTTP."""
+        """The server has a `url` and a `ca_file`, which is None for plain HTTP. The proxy does the same."""
         super().__init__(("127.0.0.1", 0), _Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if server.ca_file else 'http'}://127.0.0.1:{self.server_port}"
+        if server.ca_file:  # a kubeconfig's credentials are sent only over TLS
+            own = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+            own.load_cert_chain(*(server.ca_file.with_name(f"loopback.{part}") for part in ("crt", "key")))
+            self.socket = own.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.interfere = lambda request: None
         self.requests = []
         self.closed = threading.Event()
@@ -66,7 +71,7 @@ class Proxy(ThreadingHTTPServer):
     def cut_connections(self):
         for connection in list(self.connections):
             with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+                socket.socket.shutdown(connection, socket.SHUT_RDWR)  # below TLS, which another thread uses
 
     def handle_error(self, request, client_address):
         """Broken connections are the point."""

@@ -16,7 +16,8 @@ from pathlib import Path
 from gitsync.cluster.auth.credentials import Credential, NoCredential, bearer, key_pair
 from gitsync.cluster.auth.exec_plugin import TIMEOUT_ON_A_TERMINAL, run_plugin
 from gitsync.cluster.auth.kubeconfig import KubeContext
-from gitsync.cluster.auth.kubeconfig_format import AuthProviderEntry, UserEntry
+from gitsync.cluster.auth.kubeconfig_format import AuthProviderEntry
+from gitsync.cluster.auth.oidc import OidcLogin
 from gitsync.model.problems import Problem
 from gitsync.model.redact import REDACTOR
 from gitsync.runtime.cancellation import backoff
@@ -36,9 +37,8 @@ CredentialSource = Callable[[], Credential]
 
 def renewal_delay(credential: Credential) -> float:
     """The seconds after which to fetch a new credential."""
-    if credential.may_change:
-        return _SECONDS_BETWEEN_READS
-    return max(_SHORTEST_USE, credential.lifetime / 2, credential.lifetime - _SECONDS_TO_RENEW_EARLY)
+    delay = max(_SHORTEST_USE, credential.lifetime / 2, credential.lifetime - _SECONDS_TO_RENEW_EARLY)
+    return min(delay, _SECONDS_BETWEEN_READS) if credential.may_change else delay
 
 
 class CredentialCache:
@@ -112,25 +112,25 @@ def source_for(context: KubeContext) -> CredentialSource:
     user = context.user
     if user.exec and not (user.has_token or user.username or user.has_certificate):
         return partial(run_plugin, user.exec, context.cluster)
-    return _StoredCredential(user)
+    return _StoredCredential(context)
 
 
 class _StoredCredential:
     """Reads a credential from the kubeconfig, or from the files that it names."""
 
-    def __init__(self, user: UserEntry) -> None:
-        self._user = user
+    def __init__(self, context: KubeContext) -> None:
+        self._user = user = context.user
         self._has_read_token_file = False
-        # A copy, since a provider keeps the tokens that it has refreshed in its entry.
-        self._provider = copy.deepcopy(user.auth_provider)
+        self._provider = None if user.has_token or user.username else _provider_source(context)
 
     def __call__(self) -> Credential:
         user, pair = self._user, b""
         if user.has_certificate:
             certificate = user.client_certificate_data or _read(user.client_certificate)
             pair = key_pair(certificate, user.client_key_data or _read(user.client_key), "the kubeconfig")
-        may_change = any((user.token_file, user.client_certificate, user.client_key, user.auth_provider))
-        return Credential(self._authorization(), pair, may_change=may_change)
+        login = self._provider() if self._provider else Credential(self._authorization())
+        may_change = any((user.token_file, user.client_certificate, user.client_key, login.may_change))
+        return replace(login, key_pair=pair, may_change=may_change)
 
     def _authorization(self) -> str:
         user = self._user
@@ -144,9 +144,9 @@ class _StoredCredential:
                     raise
         if user.token:
             return bearer(user.token, "the kubeconfig's token")
-        if user.username or user.password:
+        if user.username:
             return "Basic " + base64.b64encode(f"{user.username}:{user.password}".encode()).decode()
-        return _provider_authorization(self._provider) if self._provider else ""
+        return ""
 
 
 def _read(path: str) -> bytes:
@@ -158,12 +158,20 @@ def _read(path: str) -> bytes:
         raise NoCredential(Problem(message, fix, transient=True)) from None
 
 
-def _provider_authorization(provider: AuthProviderEntry) -> str:
-    """Gets the token of an older `auth-provider` login from the Kubernetes library."""
+def _provider_source(context: KubeContext) -> CredentialSource | None:
+    provider = context.user.auth_provider
+    if provider and provider.name == "oidc":
+        return OidcLogin(provider.config, context.user_file, context.user_name)
+    # A copy, since the library keeps the token that it has refreshed in the entry.
+    return partial(_gcp_credential, copy.deepcopy(provider)) if provider else None
+
+
+def _gcp_credential(provider: AuthProviderEntry) -> Credential:
+    """Gets the token of an older Google login from the Kubernetes library."""
     from kubernetes.client.configuration import Configuration
     from kubernetes.config.kube_config import KubeConfigLoader
 
-    if provider.name not in ("oidc", "gcp"):
+    if provider.name != "gcp":
         fix = "use an exec plugin, as kubectl now requires"
         raise NoCredential(Problem(f"there is no auth-provider named {provider.name}", fix))
     user = {"auth-provider": {"name": provider.name, "config": provider.config}}
@@ -179,4 +187,4 @@ def _provider_authorization(provider: AuthProviderEntry) -> str:
     except Exception as error:  # the library raises many types, and their text may quote a token
         message = f"cannot get {source}: {type(error).__name__}"
         raise NoCredential(Problem(message, "log in again", transient=True)) from None
-    return bearer(token, source)
+    return Credential(bearer(token, source), may_change=True)

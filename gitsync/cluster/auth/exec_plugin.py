@@ -15,11 +15,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Literal
 
+import yaml
 from pydantic import AwareDatetime, BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 
 from gitsync.cluster.auth.credentials import Credential, NoCredential, bearer, key_pair
-from gitsync.cluster.auth.kubeconfig_format import ClusterEntry, ExecEntry, first_mistake
+from gitsync.cluster.auth.kubeconfig_format import ClusterEntry, ExecEntry, document_in, first_mistake
 from gitsync.model.limits import MIB
 from gitsync.model.objects import Json
 from gitsync.model.problems import Problem
@@ -97,7 +98,7 @@ def run_plugin(plugin: ExecEntry, cluster: ClusterEntry) -> Credential:
     except ProcessError as error:
         said = without_secrets(error.stderr, _known_secrets(plugin.args, environment, error.stdout))
         raise _failed(f"{name} {error}" + (f": {said}" if said else "")) from None
-    return _credential_in(output.stdout.decode(errors="replace"), plugin, name)
+    return _credential_in(output.stdout, plugin, name)
 
 
 def _failed(cause: str) -> NoCredential:
@@ -120,11 +121,13 @@ def _request(plugin: ExecEntry, cluster: ClusterEntry, *, is_interactive: bool) 
     return {"apiVersion": plugin.api_version, "kind": "ExecCredential", "spec": spec}
 
 
-def _credential_in(output: str, plugin: ExecEntry, name: str) -> Credential:
+def _credential_in(output: bytes, plugin: ExecEntry, name: str) -> Credential:
     try:
-        reply = _ExecCredential.model_validate_json(output)
+        reply = _ExecCredential.model_validate(document_in(output))
     except ValidationError as error:
         raise _failed(f"{name} printed no ExecCredential: {first_mistake(error)}") from None
+    except (yaml.YAMLError, ValueError, RecursionError):
+        raise _failed(f"{name} printed no ExecCredential: its output is neither JSON nor YAML") from None
     if reply.api_version != plugin.api_version:
         raise _failed(f"{name} answered in another apiVersion than the kubeconfig's {plugin.api_version}")
     status, expiry = reply.status, reply.status.expiration_timestamp

@@ -33,6 +33,7 @@ class KubeContext:
     user_name: str = ""
     user: UserEntry = field(default_factory=UserEntry)
     impersonation: Impersonation = field(default_factory=Impersonation)
+    user_file: Path = Path()  # the file that defines the user
 
     @property
     def destination(self) -> tuple[object, ...]:
@@ -46,7 +47,7 @@ def load_context(kubeconfig: Path | None, name: str | None) -> KubeContext:
     wanted = str(kubeconfig or os.environ.get("KUBECONFIG") or "~/.kube/config")
     try:
         if paths := _existing(wanted):
-            files = [KubeconfigFile.parse(path.read_bytes(), path.absolute().parent) for path in paths]
+            files = [KubeconfigFile.parse(path.read_bytes(), path.absolute()) for path in paths]
             return select_context(files, name)
     except (InvalidKubeconfig, OSError) as error:
         message = f"cannot use the kubeconfig {wanted}: {error}"
@@ -71,14 +72,16 @@ def select_context(files: Sequence[KubeconfigFile], name: str | None) -> KubeCon
         raise InvalidKubeconfig("it has no current-context, and no --context is given")
     context = first("context", name, ContextEntry)
     cluster = first("cluster", context.cluster, ClusterEntry)
-    uses_tls = cluster.server.startswith("https://")
-    is_defined = any(("user", context.user) in file.entries for file in files)
-    if not context.user or not (is_defined or uses_tls):  # as behind `kubectl proxy`
+    user_file = next((file.path for file in files if ("user", context.user) in file.entries), None)
+    if not context.user or not (user_file or cluster.uses_tls):  # as behind `kubectl proxy`
         return KubeContext(name, cluster, context.namespace)
     user, impersonation = first("user", context.user, UserEntry), first("user", context.user, Impersonation)
-    if uses_tls and not user.has_credential:
+    if not cluster.uses_tls:
+        user = UserEntry()  # anyone on the network could read its credentials
+    elif not user.has_credential:
         raise InvalidKubeconfig(f"the user {context.user} has no token, certificate, password or plugin")
-    return KubeContext(name, cluster, context.namespace, context.user, user, impersonation)
+    assert user_file
+    return KubeContext(name, cluster, context.namespace, context.user, user, impersonation, user_file)
 
 
 def default_namespace(context: KubeContext) -> str:

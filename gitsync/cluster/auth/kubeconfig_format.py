@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import os
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from pydantic import (
 from pydantic.alias_generators import to_camel
 
 from gitsync.model.objects import Json
+from gitsync.runtime.proxies import checked_proxy
 
 Section = Literal["context", "cluster", "user"]
 _SECTIONS: tuple[Section, ...] = ("context", "cluster", "user")
@@ -35,12 +37,22 @@ class InvalidKubeconfig(Exception):
 
 
 def _resolve_path(path: str, info: ValidationInfo) -> str:
-    return str(Path(info.context or "", path))
+    return path if Path(path).is_absolute() else os.path.normpath(Path(info.context or "", path))
 
 
 def _resolve_command(command: str, info: ValidationInfo) -> str:
     """Resolves a relative path. A bare name is left to be looked up on PATH."""
     return _resolve_path(command, info) if os.sep in command else command
+
+
+def _server_url(url: str) -> str:
+    """As in kubectl, an address with no scheme means plain HTTP, and a query is dropped."""
+    scheme, separator, rest = url.partition("://")
+    if not separator:
+        scheme, rest = "http", url
+    if scheme.lower() not in ("http", "https"):
+        raise ValueError("it starts with neither https:// nor http://")
+    return f"{scheme.lower()}://{re.sub('[?#][^@]*$', '', rest).rstrip('/')}"
 
 
 def _decoded(text: Any) -> bytes:
@@ -92,12 +104,14 @@ class Extension(_KubeconfigEntry):
 
 
 class ClusterEntry(_KubeconfigEntry):
-    server: Annotated[str, AfterValidator(lambda url: url.rstrip("/"))] = ""
+    server: Annotated[str, AfterValidator(_server_url)] = ""
     tls_server_name: str = ""
     insecure_skip_tls_verify: StrictBool = False
     certificate_authority: _File = ""
     certificate_authority_data: _Data = b""
-    proxy_url: str = Field(default="", repr=False)
+    proxy_url: Annotated[str, AfterValidator(lambda url: checked_proxy(url, "it"))] = Field(
+        default="", repr=False
+    )
     disable_compression: StrictBool = False
     extensions: tuple[Extension, ...] = ()
 
@@ -106,9 +120,14 @@ class ClusterEntry(_KubeconfigEntry):
         if not self.server:
             raise ValueError("it has no server")
         self._reject_file_and_data("certificate_authority")
-        if self.insecure_skip_tls_verify and (self.certificate_authority or self.certificate_authority_data):
+        has_authority = self.certificate_authority or self.certificate_authority_data
+        if self.uses_tls and self.insecure_skip_tls_verify and has_authority:
             raise ValueError("it has both a certificate authority and insecure-skip-tls-verify")
         return self
+
+    @property
+    def uses_tls(self) -> bool:
+        return self.server.startswith("https://")
 
     def authority(self) -> bytes:
         """The certificates to trust, as PEM; empty for those of the system. Raises OSError."""
@@ -193,24 +212,30 @@ EntryT = TypeVar("EntryT", bound=_KubeconfigEntry)
 
 
 class _KubeconfigLoader(yaml.SafeLoader):
-    """Reads a name that looks like a date as text, as kubectl does."""
+    """Reads a date, `=` and `12:30` as text, as kubectl does."""
 
 
-_KubeconfigLoader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: node.value)
+def _number_or_text(loader: Any, node: Any) -> Any:
+    return node.value if ":" in node.value else loader.construct_yaml_int(node)
+
+
+_KubeconfigLoader.add_constructor("tag:yaml.org,2002:int", _number_or_text)
+for _tag in ("timestamp", "value"):
+    _KubeconfigLoader.add_constructor(f"tag:yaml.org,2002:{_tag}", lambda loader, node: node.value)
 
 
 @dataclass(frozen=True, repr=False)
 class KubeconfigFile:
     """One parsed file. An entry is validated only when used, so a broken unused entry does no harm."""
 
-    folder: Path  # where its relative paths start
+    path: Path  # its relative paths start in the same folder
     current_context: str
     entries: dict[tuple[Section, str], Any]
 
     @classmethod
-    def parse(cls, content: bytes, folder: Path) -> KubeconfigFile:
+    def parse(cls, content: bytes, path: Path) -> KubeconfigFile:
         try:
-            document = _document(content) or {}
+            document = document_in(content) or {}
             named = [
                 ((section, str(item.get("name") or "")), item.get(section) or {})
                 for section in _SECTIONS
@@ -223,11 +248,11 @@ class KubeconfigFile:
             if (section, name) in entries:
                 raise InvalidKubeconfig(f"it has two {section}s named {name}")
             entries[section, name] = fields
-        return cls(folder, str(document.get("current-context") or ""), entries)
+        return cls(path, str(document.get("current-context") or ""), entries)
 
     def entry(self, section: Section, name: str, shape: type[EntryT]) -> EntryT:
         try:
-            return shape.model_validate(self.entries[section, name], context=self.folder)
+            return shape.model_validate(self.entries[section, name], context=self.path.parent)
         except ValidationError as error:
             raise InvalidKubeconfig(f"the {section} {name}: {first_mistake(error)}") from None
 
@@ -239,7 +264,7 @@ def first_mistake(error: ValidationError) -> str:
     return ": ".join(filter(None, (field, first["msg"].removeprefix("Value error, "))))
 
 
-def _document(content: bytes) -> Any:
+def document_in(content: bytes) -> Any:
     with suppress(ValueError):  # PyYAML refuses JSON that is indented with tabs
         return json.loads(content)
-    return yaml.load(content, _KubeconfigLoader)
+    return next(yaml.load_all(content, _KubeconfigLoader), None)  # kubectl reads only the first

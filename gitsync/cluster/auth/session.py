@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-import ipaddress
 import ssl
 import threading
 import time
+import warnings
 from collections.abc import Callable
-from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from urllib3.exceptions import LocationValueError
+from urllib3.exceptions import InsecureRequestWarning, LocationValueError
 from urllib3.util import create_urllib3_context, parse_url
 
 from gitsync.cluster.auth.credential_cache import CredentialCache, source_for
@@ -22,6 +21,8 @@ from gitsync.cluster.errors import ApiError
 from gitsync.model.objects import Json, dig
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import without_credentials
+from gitsync.runtime.pools import basic_login, pool_manager, verifying_like_go
+from gitsync.runtime.proxies import proxy_for
 
 if TYPE_CHECKING:  # the library takes a third of a command's start, and many need no cluster
     from kubernetes.client.api_client import ApiClient
@@ -45,10 +46,13 @@ class KubeSession:
         self._lock = threading.Lock()
         self._key_pair = b""
         try:
-            self._uses_tls = parse_url(context.cluster.server).scheme == "https"
-            self._authority = context.cluster.authority() if self._uses_tls else b""
+            cluster, url = context.cluster, parse_url(context.cluster.server)
+            self.login_in_url = basic_login(url.auth) if url.auth else ""  # as in kubectl, it beats a token
+            self._authority = cluster.authority() if cluster.uses_tls else b""
+            # The same address can be another cluster behind a proxy, so kubectl's rules must hold.
+            self._proxy = cluster.proxy_url or proxy_for(url.url)
             self._client = self._new_client(self._key_pair)
-        except (OSError, ValueError, ImportError) as error:
+        except (OSError, ValueError) as error:
             # Such an error quotes the address, which can hold a password.
             cause = (
                 "its server or proxy is not a valid URL" if isinstance(error, LocationValueError) else error
@@ -72,22 +76,24 @@ class KubeSession:
     def _new_client(self, key_pair: bytes) -> ApiClient:
         from kubernetes.client.api_client import ApiClient
         from kubernetes.client.configuration import Configuration
+        from kubernetes.utils.keepalive import tcp_keepalive_socket_options
 
-        cluster, configuration = self.context.cluster, Configuration()
-        configuration.host = cluster.server
-        configuration.verify_ssl = not cluster.insecure_skip_tls_verify
-        configuration.tls_server_name = cluster.tls_server_name or None
-        configuration.retries = False
-        configuration.keep_alive = True
-        configuration.connection_pool_maxsize = _POOL_SIZE
-        # The same address can be another cluster on the far side of a proxy, so kubectl's rules must hold.
-        if cluster.proxy_url:
-            configuration.proxy, configuration.no_proxy = cluster.proxy_url, ""
-        elif _is_loopback(parse_url(cluster.server).host or ""):
-            configuration.proxy = None
-        client = ApiClient(configuration)
-        if self._uses_tls:
-            client.rest_client.pool_manager.connection_pool_kw["ssl_context"] = self._tls(key_pair)
+        cluster = self.context.cluster
+        options: dict[str, Any] = {}
+        if cluster.uses_tls:
+            tls = self._tls(key_pair)
+            # kubectl checks a proxy that speaks TLS against the cluster's CA too.
+            options = {"ssl_context": tls, "proxy_tls": tls, "cert_reqs": tls.verify_mode}
+            options["server_hostname"] = cluster.tls_server_name or None
+        # The library's own pool has other rules for the proxy variables, and drops a proxy's login.
+        client = ApiClient(Configuration(proxy=""))
+        client.rest_client.pool_manager = pool_manager(
+            self._proxy,
+            retries=False,
+            maxsize=_POOL_SIZE,
+            socket_options=tcp_keepalive_socket_options(),
+            **options,
+        )
         return client
 
     def _tls(self, key_pair: bytes) -> ssl.SSLContext:
@@ -95,17 +101,13 @@ class KubeSession:
         tls = create_urllib3_context(cert_reqs=ssl.CERT_NONE if is_insecure else ssl.CERT_REQUIRED)
         if self._authority:
             tls.load_verify_locations(cadata=self._authority.decode("ascii", errors="ignore"))
-        elif not is_insecure:
+        elif is_insecure:
+            warnings.simplefilter("ignore", InsecureRequestWarning)  # it would be printed outside the log
+        else:
             tls.load_default_certs()
         if key_pair:
             load_key_pair(tls, key_pair)
-        return tls
-
-
-def _is_loopback(host: str) -> bool:
-    with suppress(ValueError):
-        return ipaddress.ip_address(host.strip("[]")).is_loopback
-    return host == "localhost"
+        return verifying_like_go(tls)
 
 
 class Impersonator:
