@@ -15,6 +15,7 @@ from urllib.parse import unquote, unquote_to_bytes
 from fastapi import APIRouter, HTTPException, Request
 from starlette.concurrency import run_in_threadpool
 
+from gitsync.config.addresses import usual_location
 from gitsync.server.access import SharedSecret
 from gitsync.server.handling import read_body
 
@@ -47,6 +48,7 @@ _URL_FIELDS = (
     "project.git_ssh_url",
     "repository.links.html.href",  # Bitbucket Cloud
     "repository.links.clone.href",  # Bitbucket Data Center
+    "resource.repository.remoteUrl",  # Azure DevOps
 )
 _ADDRESSES = (
     re.compile(r"[\w+]+://(?:[^/]*@)?(?P<host>\[[^\]]*\]|[^/:]+)(?::\d*)?/(?P<path>.*)"),
@@ -116,6 +118,8 @@ def json_in(body: bytes) -> bytes:
 def is_push(headers: Mapping[str, str], payload: Mapping[str, Any]) -> bool:
     if headers.get("x-gitlab-event") == "System Hook":
         return payload.get("event_name") in _GITLAB_SYSTEM_PUSHES
+    if payload.get("eventType") == "git.push":  # Azure DevOps names the event in no header
+        return True
     return any(headers.get(header) in events for header, events in _PUSH_EVENTS.items())
 
 
@@ -124,7 +128,7 @@ def repository_key(url: str) -> str | None:
     for address in _ADDRESSES:
         if parts := address.fullmatch(url):
             path = unquote(parts["path"]).lower().strip("/").removesuffix(".git")
-            return f"{parts['host'].lower()}/{path}"
+            return "/".join(usual_location(parts["host"].lower(), path))
     return None
 
 
@@ -135,12 +139,22 @@ def _proofs(headers: Mapping[str, str], body: bytes, secret: bytes) -> Iterator[
             yield headers[header], (prefix + hmac.digest(secret, body, "sha256").hex()).encode()
             if not prefix:  # Gitea and Forgejo sign the JSON inside a form, not the form
                 yield headers[header], hmac.digest(secret, json_in(body), "sha256").hex().encode()
-    if "x-gitlab-token" in headers:
-        yield headers["x-gitlab-token"], secret
+    yield from ((token, secret) for token in _plain_tokens(headers))
     if "webhook-signature" in headers and (key := _signing_key(secret)):
         stamp = f"{headers.get('webhook-id', '')}.{headers.get('webhook-timestamp', '')}.".encode("latin-1")
         expected = b"v1," + base64.b64encode(hmac.digest(key, stamp + body, "sha256"))
         yield from ((given, expected) for given in headers["webhook-signature"].split())
+
+
+def _plain_tokens(headers: Mapping[str, str]) -> Iterator[str]:
+    """GitLab can send the secret itself. Azure DevOps signs nothing, and sends a password or any header."""
+    yield from (headers[name] for name in ("x-gitlab-token", "x-gitsync-token") if name in headers)
+    scheme, _, value = headers.get("authorization", "").partition(" ")
+    if scheme.lower() == "bearer":
+        yield value.strip()
+    elif scheme.lower() == "basic":
+        with suppress(ValueError):
+            yield base64.b64decode(value).partition(b":")[2].decode("latin-1")
 
 
 def _signing_key(secret: bytes) -> bytes | None:

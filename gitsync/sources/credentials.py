@@ -8,9 +8,10 @@ import shlex
 import ssl
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from gitsync.config.sections import Anonymous, Auth
 from gitsync.credentials.files import checked_ca_file, read_key_lines, read_key_text
@@ -20,9 +21,10 @@ from gitsync.credentials.lookup import login_in_files, login_of
 from gitsync.model.problems import Failure, Problem
 from gitsync.model.redact import REDACTOR
 from gitsync.runtime.process import ProcessRunner
+from gitsync.runtime.proxies import is_in_no_proxy
 from gitsync.sources.client import GitClient, GitError
 from gitsync.sources.environment import GitLogin
-from gitsync.sources.faults import is_refusal, remote_failure
+from gitsync.sources.faults import is_refusal
 from gitsync.sources.remote import Remote
 
 _TOKEN = "GITSYNC_GIT_TOKEN"
@@ -37,6 +39,10 @@ _CHECKED_HOST = (
     "ControlPath=none",  # a shared connection would skip the check
 )
 _ONLY_THIS_KEY = ("IdentitiesOnly=yes", "IdentityAgent=none", "PreferredAuthentications=publickey")
+
+
+class NoTemporaryFolder(Failure):
+    """TMPDIR is read-only or full."""
 
 
 @contextmanager
@@ -58,7 +64,7 @@ def logged_in(git: GitClient, remote: Remote) -> Iterator[GitClient]:
 
     if remote.is_http:
         try:
-            yield having(_trusted_ca(remote), _login(remote, git.processes))
+            yield having(_trusted_ca(remote) | _without_proxy(remote), _login(remote, git.processes))
         except GitError as error:
             if is_refusal(error):
                 token_was_refused(entry)
@@ -69,15 +75,6 @@ def logged_in(git: GitClient, remote: Remote) -> Iterator[GitClient]:
             yield having({"GIT_SSH_COMMAND": command, "GIT_SSH_VARIANT": "ssh"})
     else:
         yield git
-
-
-def list_remote(git: GitClient, remote: Remote, *patterns: str, **options: bool) -> bytes:
-    """The output of `git ls-remote`. Raises Failure."""
-    try:
-        with logged_in(git, remote) as client:
-            return client.run("ls-remote", *patterns, url=remote.connected.url, **options)
-    except GitError as error:
-        raise remote_failure(remote, error) from None
 
 
 def _setting(remote: Remote, of: Callable[[Auth], Path | None]) -> Path | None:
@@ -135,6 +132,15 @@ def _trusted_ca(remote: Remote) -> dict[str, str]:
     return variables
 
 
+def _without_proxy(remote: Remote) -> dict[str, str]:
+    """Spells out a host that NO_PROXY covers, since git knows no ports or `*.`, and an older one no CIDRs."""
+    listed = os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")
+    with suppress(ValueError):  # git explains a bad address
+        if listed != "*" and is_in_no_proxy(remote.url):
+            return {"no_proxy": f"{urlsplit(remote.url).hostname},{listed}"}
+    return {}
+
+
 @contextmanager
 def _ssh_command(known_hosts_file: Path, key_file: Path | None) -> Iterator[str]:
     """Builds the ssh command. It uses copies, as ssh refuses a mounted key that its group can read."""
@@ -177,5 +183,5 @@ def private_folder(files: Mapping[str, bytes]) -> Iterator[Path]:
         except OSError as error:
             fix = "point TMPDIR at a writable folder with free space"
             message = f"cannot write a temporary file: {error.strerror}"
-            raise Failure(Problem(message, fix, transient=True)) from None
+            raise NoTemporaryFolder(Problem(message, fix, transient=True)) from None
         yield folder

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import os
 import re
 from collections.abc import Mapping
@@ -65,6 +66,15 @@ class GitLogin:
     password: str = field(repr=False)
     as_bearer: bool = False
 
+    @property
+    def header(self) -> str | None:
+        """The Authorization header, for a login that git would not take from a credential helper."""
+        if self.as_bearer:
+            return f"Bearer {self.password}"
+        if self.username:
+            return None
+        return f"Basic {base64.b64encode(os.fsencode(f':{self.password}')).decode()}"
+
 
 @dataclass(frozen=True)
 class Access:
@@ -92,7 +102,7 @@ def isolated_access(home: Path, protocol: str) -> Access:
 def unwanted_variables(access: Access) -> list[str]:
     """The names of our environment variables that git must not inherit."""
     if access.inherits_environment:
-        return [name for name in os.environ if _UNWANTED.fullmatch(name)]
+        return [name for name in os.environ if _UNWANTED.fullmatch(name) and name not in access.variables]
     return sorted(os.environ.keys() - overrides(access).keys() - {""})
 
 
@@ -103,9 +113,9 @@ def overrides(access: Access) -> dict[str, str]:
     variables = {**_VARIABLES, **access.variables}
     config = [*_CONFIG, *access.config]
     login = access.login
-    if login and login.as_bearer:
+    if login and login.header:
         # git would go on sending the header to wherever it was redirected.
-        config.append((f"http.{login.origin}.extraHeader", f"Authorization: Bearer {login.password}"))
+        config.append((f"http.{login.origin}.extraHeader", f"Authorization: {login.header}"))
         config.append((f"http.{login.origin}.followRedirects", "false"))
     elif login:
         variables["GIT_LOGIN_USERNAME"] = login.username

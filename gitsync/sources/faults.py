@@ -18,7 +18,10 @@ _GIVE_TOKEN = "check the address, and give a token with read access in auth.toke
 _GIVE_KEY = "give a key with no passphrase read access, and name it in auth.sshKeyFile"
 _ADD_ENTRY = "add an entry for {url} to `credentials` in the config file"
 _OTHER_HOST = "the app's credentials go only to {origin}: give the submodule a relative URL there, or "
-_REFUSED = r"could not read (Username|Password)|unable to get password|Authentication failed|error: 40[13]"
+_REFUSED = (
+    r"could not read (Username|Password)|unable to get password|Authentication failed|error: 40[13]"
+    r"|redirect: \S*(sign_?in|login)"  # Azure DevOps and others answer with their sign-in page
+)
 
 # (what git says, our message, the fix, whether it is transient). The first match wins.
 _REMOTE_FAULTS = (

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from semantic_version import NpmSpec, Version
@@ -32,30 +32,26 @@ def check_name(ref: str) -> None:
         )
 
 
-def listing_arguments(refs: Collection[str]) -> tuple[list[str], dict[str, bool]]:
-    """The patterns and options for ls-remote: enough to suggest other names, but no pull requests."""
-    if any(ref.startswith("refs/") and not ref.startswith((BRANCHES, TAGS)) for ref in refs):
-        return [], {}
-    if HEAD in refs:
-        return [HEAD, f"{BRANCHES}*", f"{TAGS}*"], {}
-    return [], {"heads": True, "tags": True}
-
-
 def parse_listing(output: bytes) -> dict[str, str]:
     """The commit of each ref. A tag's peeled line follows its own, and so replaces it."""
     lines = (line.partition("\t") for line in output.decode(errors="surrogateescape").split("\n"))
     return {name.removesuffix("^{}"): sha for sha, _, name in lines if FULL_SHA.fullmatch(sha)}
 
 
+def candidates(ref: str) -> list[str]:
+    return [ref] if ref == HEAD or ref.startswith("refs/") else [BRANCHES + ref, TAGS + ref]
+
+
 def full_name(ref: str, listing: Mapping[str, str], url: str) -> str | None:
     if ref.startswith(_SEMVER):
         tags = (name.removeprefix(TAGS) for name in listing if name.startswith(TAGS))
         return TAGS + Range(ref).highest(tags, url)
-    candidates = [ref] if ref == HEAD or ref.startswith("refs/") else [BRANCHES + ref, TAGS + ref]
-    found = [name for name in candidates if name in listing]
+    found = [name for name in candidates(ref) if name in listing]
     if len(found) > 1:
         message = f"{ref!r} is both a branch and a tag in {url}"
         raise Failure(Problem(message, f"use --ref {found[0]} or --ref {found[1]}"))
+    if not found and "/" in ref and f"refs/{ref}" in listing:  # as in git: tags/v1, pull/7/head
+        return f"refs/{ref}"
     return found[0] if found else None
 
 

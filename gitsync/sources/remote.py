@@ -51,6 +51,7 @@ class Remote:
         self.top: Remote = top or self
         self.auth: Auth = top.auth if top else auth or Auth()
         self.login: GitLogin | None = None  # the one in the address
+        self._has_public_user = False
         self._refusal = next(
             (
                 Problem(f"the repository's address {wrong}", fix)
@@ -62,7 +63,9 @@ class Remote:
         parts = URL.match(address)
         if parts and parts["userinfo"] and self.url != address:
             username, _, password = parts["userinfo"].partition(":")
-            REDACTOR.remember(f"url {_digest(address)}", _secrets(username, password))
+            self._has_public_user = _is_public(_decoded(username), self.url)
+            secrets = _secrets(username, password, is_public=self._has_public_user)
+            REDACTOR.remember(f"url {_digest(address)}", secrets)
             if self.is_http:
                 self.login = GitLogin(self.origin, _decoded(username), _decoded(password))
         self.remotes: Remotes = top.remotes if top else remotes
@@ -108,8 +111,11 @@ class Remote:
 
     @property
     def url_holds_secret(self) -> bool:
-        """Whether the URL has a password or a token, and not only a user name as Bitbucket's URLs do."""
-        return bool(self.login and (self.login.password or len(self.login.username) >= _SHORTEST_TOKEN))
+        """Whether the URL has a password or a token, and not only a user name as Azure DevOps's do."""
+        if not self.login:
+            return False
+        is_token = len(self.login.username) >= _SHORTEST_TOKEN and not self._has_public_user
+        return bool(self.login.password) or is_token
 
     @property
     def local_path(self) -> Path | None:
@@ -123,10 +129,23 @@ class Remote:
         return "-".join([*(word[:40] for word in words[-1:]), _digest(self.url)])
 
 
-def _secrets(username: str, password: str) -> set[str]:
+def _is_public(username: str, url: str) -> bool:
+    """Whether a URL's user is certainly a name, however long it is.
+
+    Azure DevOps repeats the organization from the host or the path. Bitbucket Cloud names whoever copied the
+    URL, and takes no token in that place.
+    """
+    words = re.split(r"[/.:]", _decoded(url).lower()) + _decoded(url).lower().split("/")
+    is_email = re.fullmatch(r"[^@]+@[\w.-]+\.\w+", username)
+    return bool(username.lower() in words or is_email or origin_of(url) == "https://bitbucket.org")
+
+
+def _secrets(username: str, password: str, *, is_public: bool) -> set[str]:
+    if is_public and not password:
+        return set()
     # Masking a plain user name such as "deploy" would garble every message that holds the word.
-    username_is_token = password in ("", "x-oauth-basic") or len(username) >= _SHORTEST_TOKEN
-    secrets = {password, f"{username}:{password}", *([username] if username_is_token else [])}
+    could_be_token = password in ("", "x-oauth-basic") or len(username) >= _SHORTEST_TOKEN
+    secrets = {password, f"{username}:{password}", *([username] if could_be_token and not is_public else [])}
     return secrets | {_decoded(secret) for secret in secrets}
 
 

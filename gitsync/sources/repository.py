@@ -16,8 +16,8 @@ from gitsync.sources import objects
 from gitsync.sources import refs as ref_names
 from gitsync.sources.cache import Cache
 from gitsync.sources.client import GitClient
-from gitsync.sources.credentials import list_remote
 from gitsync.sources.lineage import Lineage
+from gitsync.sources.listing import list_refs
 from gitsync.sources.remote import Remote
 from gitsync.sources.signatures import SignedCommit
 from gitsync.sources.submodules import Submodules
@@ -67,7 +67,7 @@ class Repository:
         return answer
 
     def resolve_all(self, refs: Collection[str | None]) -> dict[str | None, str | Failure]:
-        """Resolves each ref to a commit or a Failure, with at most one ls-remote."""
+        """Resolves each ref to a commit or a Failure, with one listing for all of them."""
         answers = {ref: _or_failure(self._checked_ref, ref) for ref in refs}
         names = {ref: name for ref, name in answers.items() if isinstance(name, str) and not _is_sha(name)}
         if names:
@@ -147,9 +147,8 @@ class Repository:
         return next((name for name, tip in self._unusual_tips.copy().items() if tip == sha), None)
 
     def _list_refs(self, names: Collection[str]) -> dict[str, str]:
-        patterns, options = ref_names.listing_arguments(names)
         git = replace(self._git, timeout=self._git.timeout * _LISTING_SHARE_OF_TIMEOUT)
-        return ref_names.parse_listing(list_remote(git, self._remote, *patterns, **options))
+        return list_refs(git, self._remote, names)
 
     def _look_up(self, ref: str, listing: Mapping[str, str]) -> str:
         if name := ref_names.full_name(ref, listing, self._remote.url):

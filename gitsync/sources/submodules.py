@@ -14,7 +14,7 @@ from gitsync.model.limits import MIB
 from gitsync.model.problems import Failure, Problem
 from gitsync.sources.cache import Cache
 from gitsync.sources.client import GitClient, GitError, GitTimeout
-from gitsync.sources.credentials import list_remote
+from gitsync.sources.listing import list_remote
 from gitsync.sources.remote import Remote
 from gitsync.sources.tree import CommitTree, SharedCache
 

@@ -181,11 +181,11 @@ def posted(world, app):
 
 
 def git_that_answers_late(folder):
-    """Returns a PATH whose git, while the file `hold` exists, holds back what ls-remote has found."""
+    """Returns a PATH whose git, while the file `hold` exists, holds back what a poll has found."""
     folder.mkdir()
     (folder / "git").write_text(
         f"""#!/bin/sh
-case " $* " in *" ls-remote "*) ;; *) exec {shutil.which("git")} "$@" ;; esac
+case " $* " in *" ls-remote "*|*" --dry-run "*) ;; *) exec {shutil.which("git")} "$@" ;; esac
 answer=$({shutil.which("git")} "$@") || exit
 while [ -e {folder}/hold ]; do : >{folder}/holding; sleep 0.05; done
 printf '%s\\n' "$answer"

@@ -32,7 +32,7 @@ def test_credentials_reach_the_server_and_nothing_else(
     assert contents(repository.snapshot(repository.resolve(None)).tree) == {"a": b"1"}
 
     written = [f"{path} {path.is_file() and path.read_bytes()}" for path in tmp_path.rglob("*")]
-    assert "ls-remote" in caplog.text
+    assert "fetch" in caplog.text
     assert SECRET not in str([caplog.text, commands, written])
     assert not (tmp_path / "trace").exists()
     assert SECRET not in REDACTOR.text(f"said {login}")

@@ -10,7 +10,7 @@ from gitsync.sources.repository import Repository
 from tests.sources.helpers import contents, problem_of
 
 
-def test_every_kind_of_ref_takes_one_ls_remote_and_no_cache(origin, repository, cache_dir, git_calls):
+def test_every_kind_of_ref_takes_one_git_and_no_cache(origin, repository, cache_dir, git_calls):
     old = origin.commit({"a": "1"})
     origin.git("branch", "release/é")
     origin.git("tag", "light")
@@ -25,11 +25,11 @@ def test_every_kind_of_ref_takes_one_ls_remote_and_no_cache(origin, repository, 
     )
 
     assert {ref: repository.resolve(ref) for ref in expected} == expected
-    assert git_calls == ["ls-remote"] * len(expected)
+    assert len(git_calls) == len(expected)
     assert not cache_dir.exists()
 
 
-def test_all_refs_take_one_ls_remote_and_each_fault_stays_with_its_ref(origin, repository, git_calls):
+def test_all_refs_take_two_gits_and_each_fault_stays_with_its_ref(origin, repository, git_calls):
     old = origin.commit({})
     origin.git("tag", "-a", "-m", "annotated", "v1.0.0")
     origin.git("update-ref", "refs/pull/7/head", old)
@@ -39,7 +39,7 @@ def test_all_refs_take_one_ls_remote_and_each_fault_stays_with_its_ref(origin, r
 
     answers = repository.resolve_all([*bad, *good])
 
-    assert git_calls == ["ls-remote"]
+    assert git_calls == ["fetch", "ls-remote"]
     assert {ref: answers.pop(ref) for ref in good} == good
     assert all(ref.removeprefix("semver:") in str(answers[ref]) for ref in bad)
     assert {type(answer) for answer in answers.values()} == {Failure}
