@@ -1,7 +1,8 @@
-"""Lists whose page token expires, and watches that the server asks to wait."""
+"""Lists and watches under expired page tokens, Retry-After and proxies."""
 
 import time
 from types import SimpleNamespace
+from urllib.parse import urlsplit
 
 import pytest
 
@@ -9,9 +10,11 @@ from gitsync.cluster.client import Cluster
 from gitsync.cluster.connection import Connection
 from gitsync.cluster.watch import Watch
 from gitsync.model.kinds import CONFIG_MAP
+from tests.support.forward_proxies import ForwardProxy
 from tests.support.manifests import config_map
-from tests.support.proxy import Refusal
+from tests.support.proxy import Refusal, plane_tls
 from tests.support.waiting import eventually
+from tests.support.world import edit_kubeconfig
 
 
 @pytest.fixture
@@ -34,7 +37,8 @@ def watched(world):
         failed=seen.failures.append,
     )
     cluster = Cluster(Connection.open(world.kubeconfig))
-    world.callback(Watch(cluster, CONFIG_MAP, handler, timeout=60, namespace=world.namespace).stop)
+    seen.watch = Watch(cluster, CONFIG_MAP, handler, timeout=600, namespace=world.namespace)
+    world.callback(seen.watch.stop)
     return seen
 
 
@@ -70,3 +74,18 @@ def test_a_watch_waits_as_long_as_the_server_asks(world, proxy, monkeypatch, is_
     eventually(lambda: seen.changes == ["d"])
     assert after_the_refusal[1] - after_the_refusal[0] >= 1
     assert (len(seen.lists), len(seen.failures)) == ((2, 1) if is_long else (1, 0))
+
+
+@pytest.mark.parametrize("scheme", ["https", "socks5"])
+def test_a_watch_through_a_proxy_sees_changes_and_can_be_interrupted(world, scheme):
+    tls = plane_tls(world.plane) if scheme == "https" else None
+    proxy = world.enter_context(ForwardProxy(urlsplit(world.plane.url).port, tls))
+    through = {"proxy-url": f"{scheme}://{proxy.address}"}
+    edit_kubeconfig(world, lambda config: config["clusters"][0]["cluster"].update(through))
+    seen = watched(world)
+    eventually(lambda: seen.lists)
+    world.create(config_map("a"))
+    eventually(lambda: seen.changes == ["a"])
+    seen.watch.list_again()
+    eventually(lambda: seen.lists == [[], ["a"]])
+    assert proxy.passages

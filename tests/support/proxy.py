@@ -36,6 +36,13 @@ class Refusal(NamedTuple):
     retry_after: int | None = None
 
 
+def plane_tls(plane):
+    """The TLS settings of a server on loopback that the control plane's kubeconfigs trust."""
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(*(plane.ca_file.with_name(f"loopback.{part}") for part in ("crt", "key")))
+    return tls
+
+
 class Proxy(ThreadingHTTPServer):
     """`interfere(request)` may block. It returns None, a Request to send instead, or a fault."""
 
@@ -46,8 +53,7 @@ class Proxy(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"{'https' if server.ca_file else 'http'}://127.0.0.1:{self.server_port}"
         if server.ca_file:  # a kubeconfig's credentials are sent only over TLS
-            own = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            own.load_cert_chain(*(server.ca_file.with_name(f"loopback.{part}") for part in ("crt", "key")))
+            own = plane_tls(server)
             self.socket = own.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
         self.interfere = lambda request: None
         self.requests = []
