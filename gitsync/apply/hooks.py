@@ -128,7 +128,7 @@ class Hooks:
             self._clean_up([hook], "failed")
             self._clean_up(ended, "succeeded")
             self._raise_if_failed()
-        if hook.ref.group_kind in _RUNS_TO_COMPLETION:
+        if hook.ref.group_kind in _RUNS_TO_COMPLETION or _runs_beside_others(hook):
             self._save(done=(*self.run.done, f"{phase} {hook.ref}"))
         ended.append(hook)
 

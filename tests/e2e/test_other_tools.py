@@ -127,6 +127,17 @@ def test_an_argo_hook_of_any_kind_must_become_healthy(world):
 
 
 @pytest.mark.slow
+def test_an_argo_hook_that_was_healthy_is_not_waited_for_again(world):
+    later = in_wave(argo_hook(job(suspend=True)), 1)
+    world.commit(argo_hook(deployment("database")), later, service())
+    daemon = world.daemon()
+    daemon.reaches(message=f"waiting for the pre hook Job/{world.namespace}/migrate")
+    world.kubectl("set", "image", "deployment/database", "app=database:missing")
+    world.patch("Job", "migrate", {"spec": {"suspend": False}})
+    daemon.reaches(sync="Synced")
+
+
+@pytest.mark.slow
 def test_argo_hooks_of_a_wave_start_together_and_the_next_wave_waits_for_them(world):
     """The claim stays Pending, as one does until a Pod uses it."""
     hooks = argo_hook(pvc("z-data")), argo_hook(job("a-fill")), in_wave(argo_hook(job("later")), 1)
