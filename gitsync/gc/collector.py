@@ -14,7 +14,6 @@ from gitsync.cluster.target import Target
 from gitsync.gc.disown import disown
 from gitsync.gc.rules import PruneCandidate, PruneOptions, decide
 from gitsync.gc.usage import Users, users_of_copies
-from gitsync.model import kinds
 from gitsync.model.objects import GroupKind, Ref
 from gitsync.model.problems import Failure
 from gitsync.model.record import Entry
@@ -44,7 +43,7 @@ class Collector:
         self._grace = grace
         self._on_change = on_change
         self._deleter = Deleter(target)
-        self._custom_kinds: set[GroupKind] = set()
+        self._known_kinds: set[GroupKind] = set()
         self._remaining: dict[Ref, OldCopy] = {}
         self._gone: dict[Ref, Entry | None] = {}
 
@@ -55,7 +54,7 @@ class Collector:
             for ref, entry in self._record.load().entries.items()
             if entry.collected and entry.left_at
         }
-        self._find_custom_kinds(users)
+        self._find_known_kinds(users)
         observed = Observer(self._cluster, self._record.app).look(old)
         by_namespace: dict[str, list[PruneCandidate]] = defaultdict(list)
         for ref, entry in old.items():
@@ -81,10 +80,10 @@ class Collector:
     def look(self, found: Mapping[Ref, OldCopy]) -> dict[Ref, OldCopy]:
         """Brings the users of the old copies up to date, and writes nothing. `found` is the last result."""
         old, users = self._record.load(trust=True).old_copies(), dict[str, dict[str, list[Ref]]]()
-        self._find_custom_kinds(user for copy in found.values() for user in copy.kept_by)
+        self._find_known_kinds(user for copy in found.values() for user in copy.kept_by)
         for namespace in {ref.namespace for ref in old}:
             names = {ref.name for ref in old if ref.namespace == namespace}
-            users[namespace] = users_of_copies(self._cluster, namespace, names, self._custom_kinds)
+            users[namespace] = users_of_copies(self._cluster, namespace, names, self._known_kinds)
         return {
             ref: OldCopy(kept_by=tuple(kept_by))
             if (kept_by := users[ref.namespace].get(ref.name))
@@ -92,9 +91,9 @@ class Collector:
             for ref in old
         }
 
-    def _find_custom_kinds(self, users: Iterable[Ref]) -> None:
+    def _find_known_kinds(self, users: Iterable[Ref]) -> None:
         known = (ref.group_kind for ref in (*self._record.inventory.entries, *users) if ref.namespace)
-        self._custom_kinds = set(filter(kinds.is_custom, known))
+        self._known_kinds = set(known)
 
     def _may_delete(self, candidate: PruneCandidate) -> bool:
         decision = decide(candidate, self._options)
@@ -137,7 +136,7 @@ class Collector:
 
     def _unused(self, candidates: list[PruneCandidate]) -> list[PruneCandidate]:
         names = {candidate.ref.name for candidate in candidates}
-        users = users_of_copies(self._cluster, candidates[0].ref.namespace, names, self._custom_kinds)
+        users = users_of_copies(self._cluster, candidates[0].ref.namespace, names, self._known_kinds)
         for candidate in candidates:
             if candidate.ref.name in users:
                 self._remaining[candidate.ref] = OldCopy(kept_by=tuple(users[candidate.ref.name]))

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterator
+from contextlib import nullcontext
 from functools import cache, cached_property
 from itertools import chain
 from typing import Any
 
 from gitsync.cluster.client import Cluster, ref_of
-from gitsync.cluster.errors import ApiError
+from gitsync.cluster.errors import ApiError, suppress_status
 from gitsync.model import kinds
 from gitsync.model.objects import GroupKind, Json, Ref, has_ended
 from gitsync.model.pod_templates import pod_specs, required_objects
@@ -41,14 +42,20 @@ def stays_while_used(ref: Ref) -> bool:
 
 
 def users_of_copies(
-    cluster: Cluster, namespace: str, names: Collection[str], custom_kinds: Iterable[GroupKind]
+    cluster: Cluster, namespace: str, names: Collection[str], known_kinds: Collection[GroupKind]
 ) -> dict[str, list[Ref]]:
-    """Finds the objects that name a hashed copy in any field. Raises Failure if a list fails."""
+    """Finds the objects that name a hashed copy in any field. Raises Failure if a list fails.
+
+    `known_kinds` are the kinds that the app has, or that have kept one of its copies.
+    """
     users: dict[str, list[Ref]] = defaultdict(list)
-    for kind in (*sorted(custom_kinds), *_WORKLOADS):
-        for body in cluster.items_in_any_version(kind, namespace):
-            for name in copies_named_by(body, names):
-                users[name].append(ref_of(kind, body))
+    for kind in (*sorted(filter(kinds.is_custom, known_kinds)), *_WORKLOADS):
+        # The built-in `admin` role cannot list PodTemplates, and Kubernetes starts no Pod from one.
+        is_optional = kind == kinds.POD_TEMPLATE and kind not in known_kinds
+        with suppress_status(403) if is_optional else nullcontext():
+            for body in cluster.items_in_any_version(kind, namespace):
+                for name in copies_named_by(body, names):
+                    users[name].append(ref_of(kind, body))
     return users
 
 
