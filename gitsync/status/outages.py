@@ -26,9 +26,10 @@ def without_the_cluster(app: S, outage: Outage) -> S:
     cause = outage.errors[0].message
     caused = [error for error in app.own_errors if not (error.file or error.object)]
     still_shown = ["rollback", "error"] if len(caused) < len(app.own_errors) else ["rollback"]
+    said = {error.message for error in app.errors}
     fields: dict[str, Any] = {
         "outages": [outage.model_copy(update={"errors": [*outage.errors, *caused]}), *app.outages],
-        "errors": list(dict.fromkeys([*app.errors, *outage.errors])),
+        "errors": [*app.errors, *(error for error in outage.errors if error.message not in said)],
         "sync": "Unknown" if app.sync in _CLAIMS_ABOUT_NOW else app.sync,
         "health": "Unknown",
         "health_message": cause,

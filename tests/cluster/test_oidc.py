@@ -78,7 +78,7 @@ def test_the_issuer_is_asked_as_kubectl_asks_it(bench, case):
     assert "refresh-spent" not in bench.last_refusal
 
 
-@pytest.mark.parametrize("obstacle", ["read-only", "config.lock exists", "busy"])
+@pytest.mark.parametrize("obstacle", ["config.lock exists", "busy"])
 def test_a_token_that_could_not_be_saved_is_not_spent(bench, monkeypatch, obstacle):
     def refuse(*_):
         raise OSError(errno.EBUSY, "it is busy")  # as for a file that is mounted by itself
@@ -86,7 +86,6 @@ def test_a_token_that_could_not_be_saved_is_not_spent(bench, monkeypatch, obstac
     monkeypatch.setattr("gitsync.cluster.auth.kubeconfig_edit.SECONDS_TO_WAIT_FOR_THE_LOCK", 0.1)
     file = bench.use(login(bench))
     {
-        "read-only": lambda: file.chmod(0o400),
         "config.lock exists": lambda: Path(f"{file}.lock").touch(0),
         "busy": lambda: monkeypatch.setattr(Path, "replace", refuse),
     }[obstacle]()
@@ -94,6 +93,13 @@ def test_a_token_that_could_not_be_saved_is_not_spent(bench, monkeypatch, obstac
     assert (bench.gitsync(), bench.server.exchanges) == (REFUSED, [])
     assert obstacle in bench.last_refusal
     assert (sorted(file.parent.iterdir()), file.read_text()) == before
+
+
+def test_a_read_only_login_is_refreshed_in_memory(bench):
+    file, bench.server.id_token = bench.use(login(bench)), id_token("renewed", 3600)
+    file.chmod(0o400)
+    assert bench.gitsync()["authorization"] == f"Bearer {bench.server.id_token}"
+    assert stored(file)["refresh-token"] == "refresh-0"
 
 
 def test_a_rotated_token_is_saved_even_if_no_id_token_came_with_it(bench):

@@ -35,6 +35,10 @@ def provider_config(file: Path, user: str) -> Json:
     return provider.config
 
 
+def is_read_only(file: Path) -> bool:
+    return not (file.stat().st_mode & 0o222 and os.access(file, os.W_OK))
+
+
 @contextmanager
 def locked(file: Path) -> Iterator[None]:
     """Holds FILE.lock, as kubectl does while it writes. Raises OSError."""
@@ -81,8 +85,6 @@ class Replacement:
     def __enter__(self) -> Replacement:
         """Reserves the space, so that a full disk shows now."""
         old = self._file.stat()
-        if not (old.st_mode & 0o222 and os.access(self._file, os.W_OK)):
-            raise OSError(errno.EACCES, "it is read-only")
         with ExitStack() as stack:
             descriptor, name = tempfile.mkstemp(prefix=f".{self._file.name}.", dir=self._file.parent)
             self._staged = Path(name)

@@ -12,13 +12,19 @@ import tempfile
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from urllib.parse import quote_plus, urlencode, urljoin
 
 from gitsync.cluster.auth.credentials import Credential, NoCredential, bearer
-from gitsync.cluster.auth.kubeconfig_edit import Replacement, locked, provider_config, with_tokens
+from gitsync.cluster.auth.kubeconfig_edit import (
+    Replacement,
+    is_read_only,
+    locked,
+    provider_config,
+    with_tokens,
+)
 from gitsync.cluster.auth.kubeconfig_format import InvalidKubeconfig
 from gitsync.model.objects import Json
 from gitsync.model.problems import Problem
@@ -78,12 +84,13 @@ class OidcLogin:
         issuer = self._config["idp-issuer-url"]
         with _authority_file(self._config) as ca_file:
             endpoint = _token_endpoint(str(issuer), ca_file)
-            with _REFRESHING, locked(self._file):
+            in_memory = is_read_only(self._file)
+            with _REFRESHING, nullcontext() if in_memory else locked(self._file):
                 self._read_again()
                 if self._config.get("idp-issuer-url") != issuer:
                     raise _failed("the kubeconfig's OIDC issuer has just changed")
                 if self._needs_refresh():
-                    self._exchange_and_save(endpoint, ca_file)
+                    (self._exchange_in_memory if in_memory else self._exchange_and_save)(endpoint, ca_file)
 
     def _read_again(self) -> None:
         """Another program may have spent the refresh token that we hold, and saved the next one."""
@@ -94,6 +101,15 @@ class OidcLogin:
         self._config = config
         secrets = [str(config[key]) for key in _SECRETS if config.get(key)]
         REDACTOR.remember(f"oidc {self._file} {self._user}", secrets)
+
+    def _exchange_in_memory(self, endpoint: str, ca_file: Path | None) -> None:
+        """For a read-only file, such as a mounted Secret. kubectl cannot refresh its login either."""
+        stored, tokens = provider_config(self._file, self._user), _exchange(self._config, endpoint, ca_file)
+        self._use(self._config | tokens)
+        self._outdated = stored
+        if tokens.get("refresh-token") not in (None, stored.get("refresh-token")):
+            log.warning("%s is read-only, so its new refresh token is lost when gitsync ends", self._file)
+        _require_id_token(tokens)
 
     def _exchange_and_save(self, endpoint: str, ca_file: Path | None) -> None:
         # Only a real replacement shows that one is possible. A file that is mounted by itself refuses it.
@@ -111,8 +127,12 @@ class OidcLogin:
                 log.warning(
                     "cannot save the new tokens in %s, so kubectl may need a login: %s", self._file, cause
                 )
-        if "id-token" not in tokens:
-            raise _failed("the OIDC issuer gave no id_token; the login must ask for the scope openid")
+        _require_id_token(tokens)
+
+
+def _require_id_token(tokens: Json) -> None:
+    if "id-token" not in tokens:
+        raise _failed("the OIDC issuer gave no id_token; the login must ask for the scope openid")
 
 
 def _failed(cause: str) -> NoCredential:
