@@ -154,7 +154,12 @@ def declare(
         item.is_hook or item.policy.wave or item.lacks_kind or "generateName" in item.body["metadata"]
         for item in objects.values()
     )
-    named = (_with_generated_name(item, output, salt) for item in objects.values())
+    # A hook that began while a kind was missing keeps its name, or it would run a second time.
+    has_begun = output != output_without_kinds and scopes.has_name_ending_in(_suffix(output_without_kinds))
+    named = (
+        _with_generated_name(item, output_without_kinds if has_begun else output, salt)
+        for item in objects.values()
+    )
     objects = {item.ref: item for item in named}
     return Declared(
         objects, output, content, tuple(awaited), frozenset(targets), is_unordered, output_without_kinds
@@ -191,12 +196,16 @@ def _content_digest(item: Desired, salt: bytes) -> str:
     return content_part(item.digest)
 
 
+def _suffix(output: str) -> str:
+    return digest(output, length=GENERATED_SUFFIX_LENGTH)
+
+
 def _with_generated_name(item: Desired, output: str, salt: bytes) -> Desired:
     """Replaces `generateName` with a name made from the release, so that it can be recorded in advance."""
     prefix = item.body["metadata"].get("generateName")
     if prefix != item.ref.name:
         return item
-    name = prefix[:_LONGEST_PREFIX] + digest(output, length=GENERATED_SUFFIX_LENGTH)
+    name = prefix[:_LONGEST_PREFIX] + _suffix(output)
 
     def named(body: Json) -> Json:
         return with_value(without(body, "metadata", "generateName"), ("metadata", "name"), name)
@@ -291,7 +300,7 @@ class Scopes:
     ) -> None:
         self._catalog = catalog
         self._crds = {defined_kind(m.body): m.body for m in manifests if group_kind_of(m.body) == kinds.CRD}
-        known = list(known)
+        known = self._recorded = list(known)
         self._known = {ref.group_kind: bool(ref.namespace) for ref in known}
         self._recorded_crds = {ref.name for ref in known if ref.group_kind == kinds.CRD}
         self._awaited_groups = {
@@ -312,6 +321,9 @@ class Scopes:
         kind = group_kind_of(body)
         is_group_awaited = self._catalog is not None and kind.group in self._awaited_groups
         return is_group_awaited and self._namespaced(kind) is None
+
+    def has_name_ending_in(self, suffix: str) -> bool:
+        return any(ref.name.endswith(suffix) for ref in self._recorded)
 
     def knows(self, kind: GroupKind) -> bool:
         return self._namespaced(kind) is not None

@@ -31,6 +31,7 @@ from gitsync.model.redact import (
     resembles_secret,
     secret_values,
 )
+from gitsync.render.sops.formats import is_ciphertext
 
 _IDENTITY = frozenset({("apiVersion",), ("kind",), ("metadata", "name"), ("metadata", "namespace")})
 _PUBLIC_IN_SECRETS = ("metadata", "type", "immutable")
@@ -88,6 +89,7 @@ class Mask:
             or finding.may_hold_old_secrets
             or any(item.random_fields for item in finding.in_git)
             or any(self._has_encrypted(item.body, ()) for item in finding.in_git)
+            or any(map(is_ciphertext, lines))  # another tool may have applied it decrypted
             or any(line in self._hidden or self._of_hidden.mask(line) != line for line in lines)
         )
         is_custom = kinds.is_custom(finding.ref.group_kind)
@@ -146,6 +148,8 @@ class Mask:
             return False
         is_scalar = isinstance(other, str | int | float)
         if is_scalar and (as_text(other) in self._hidden or self._masking.shown(path, other)):
+            return True
+        if isinstance(other, str) and is_ciphertext(other) and not is_ciphertext(line):
             return True
         if not isinstance(value, str):
             return False

@@ -144,9 +144,7 @@ def _decisions(
     observed, decided = facts.observed, []
     staying, uninspected = list(desired), list[Ref]()
     uids = {live.uid for ref, live in observed.live.items() if ref in desired}
-    renamed = {ref._replace(name=item.name_prefix) for ref, item in desired.items() if item.name_prefix}
-    superseded = {ref for ref in refs if ref._replace(name=ref.name[:-GENERATED_SUFFIX_LENGTH]) in renamed}
-    options = replace(options, declared_uids=uids, superseded=superseded)
+    options = replace(options, declared_uids=uids, obsolete_hooks=_obsolete_hooks(refs, desired, facts))
     for ref in refs:
         entry, inspection = entries[ref], facts.inspections.get(ref, _NOT_INSPECTED)
         live = observed.live.get(ref)
@@ -171,6 +169,28 @@ def _decisions(
             staying.append(ref)
         decided.append((candidate, decision))
     return decided
+
+
+def _obsolete_hooks(left: Sequence[Ref], desired: DesiredSet, facts: PruneFacts) -> set[Ref]:
+    """Those with an outdated generated name, those that were cut off, and those whose container leaves."""
+    inventory, containers = facts.inventory, list(filter(_is_container, left))
+    renamed = {ref._replace(name=item.name_prefix) for ref, item in desired.items() if item.name_prefix}
+    # A release with hooks of its own has ended the unfinished ones already.
+    run = None if any(item.is_hook for item in desired.values()) else inventory.run
+
+    def is_cut_off(ref: Ref) -> bool:
+        if run is None or run.failed or inventory.entries[ref].left_at:
+            return False
+        return ref.group_kind in (kinds.JOB, kinds.POD) and not any(it.endswith(f" {ref}") for it in run.done)
+
+    return {
+        ref
+        for ref in left
+        if inventory.entries[ref].hook
+        if ref._replace(name=ref.name[:-GENERATED_SUFFIX_LENGTH]) in renamed
+        or is_cut_off(ref)
+        or any(first_inside(container, [ref], facts.catalog) for container in containers)
+    }
 
 
 def _may_be_deleted(candidate: PruneCandidate, decision: PruneDecision, options: PruneOptions) -> bool:

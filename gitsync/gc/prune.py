@@ -91,6 +91,8 @@ class Pruner:
         if stays_while_used(ref):
             user = self._declared_users.get(ref) or next(iter(self.users.of(ref)), None)
             return f"{user}, which still uses it" if user else None
+        if inside := first_inside(ref, filter(self._later_resource, self._waves), self._cluster.catalog()):
+            return f"{inside}, which waits for a later wave"
         failed = (problem.ref for problem in self._report.problems if problem.ref)
         inside = first_inside(ref, failed, self._cluster.catalog())
         return f"{inside}, which could not be pruned" if inside else None

@@ -53,7 +53,7 @@ class PruneOptions:
     left_out: Collection[Ref] = ()  # the chart omits these only because it is installed already
     uninstall: bool = False  # nothing waits for approval, so nothing of other people's may be deleted
     declared_uids: Collection[str] = ()
-    superseded: Collection[Ref] = ()  # hooks whose generated name a later release has replaced
+    obsolete_hooks: Collection[Ref] = ()  # these are pruned, whichever tool they were written for
 
 
 def why_released(candidate: PruneCandidate) -> str:
@@ -75,7 +75,7 @@ def _hook_outlasts_git(candidate: PruneCandidate, options: PruneOptions) -> bool
     """Neither Helm nor Argo CD deletes a hook because it has left the chart or Git."""
     hook = candidate.live.policy.hook
     is_theirs = candidate.entry.hook and hook is not None and hook.tool != "gitsync"
-    return is_theirs and not options.uninstall and candidate.ref not in options.superseded
+    return is_theirs and not options.uninstall and candidate.ref not in options.obsolete_hooks
 
 
 _Rule = tuple[Callable[[PruneCandidate, PruneOptions], object], Callable[[PruneCandidate], PruneDecision]]

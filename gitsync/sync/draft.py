@@ -143,9 +143,11 @@ class Drafter:
         entries, run = self._record.inventory.entries, draft.run
         asking = [
             item
-            for ref, item in draft.declared.objects.items()
-            if ref in entries and is_for_operator(item.body)
+            for item in draft.declared.objects.values()
+            if item.policy.mode != "ignore" and is_for_operator(item.body)
         ]
+        if any(item.ref not in entries for item in asking):  # a new one must never be applied decrypted
+            return None
 
         def is_applied(item: Desired | None) -> bool:
             return item is not None and content_part(item.digest) == content_part(entries[item.ref].digest)

@@ -124,7 +124,7 @@ def test_several_apps_cost_no_more_requests_than_two(world, gitsync):
     assert len(gitsync("wait", "shop-*").lines) == 5
 
     world.repo.commit({"apps/mail/all.yaml": None, "apps/shop-3/broken.yaml": "kind: [\n"})
-    daemon.poll()
+    assert gitsync("refresh", "shop-*").code == 0
     eventually(lambda: "Orphaned" in gitsync("wait", "mail", "--timeout=0s").err)
     done = gitsync("wait", "--all", "--fail-fast", LONG, "-o", "json")
     assert gave_up_at_once(done, "gave up on shop-3: it is Failed")

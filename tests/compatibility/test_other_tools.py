@@ -11,7 +11,10 @@ pytestmark = pytest.mark.slow
 ARGO, FLUX = "argocd.argoproj.io/", "kustomize.toolkit.fluxcd.io/"
 
 
-def test_an_upgrade_writes_nothing_and_a_change_applies_the_object_encrypted(world, old, new, render_tools):
+@pytest.mark.parametrize("change", ["a label", "another object"])
+def test_an_upgrade_writes_nothing_and_a_change_applies_the_object_encrypted(
+    world, old, new, render_tools, change
+):
     key = Key(world.folder / "key")
     definition = crd(world.group)
     definition["spec"]["scope"] = "Cluster"
@@ -51,8 +54,13 @@ def test_an_upgrade_writes_nothing_and_a_change_applies_the_object_encrypted(wor
     assert sync(new) == [warning]
     assert (world.writes(mark), password()) == ([], "correct-horse")
 
-    commit(with_metadata(sealed, labels={"changed": "yes"}))
+    if change == "another object":
+        added = key.encrypt(as_yaml(with_metadata(sealed, name="added")), "--encrypted-regex=^spec$")
+        world.repo.commit({"added.yaml": added})
+    else:
+        commit(with_metadata(sealed, labels={"changed": "yes"}))
     assert sync(new) == []
+    assert "correct-horse" not in str(world.request("GET", f"/apis/{world.group}/v1/widgets"))
     assert password().startswith("ENC[")
     key.file.unlink()
     mark = world.mark()

@@ -12,14 +12,16 @@ from tests.support.manifests import (
     crd,
     deployment,
     job,
+    namespace,
     pvc,
     service,
     widget,
     with_metadata,
     with_status_fields,
 )
+from tests.support.sops import Key
 from tests.support.waiting import eventually
-from tests.support.world import row
+from tests.support.world import as_yaml, row
 
 ARGO = "argocd.argoproj.io/"
 MERGE = "kustomize.toolkit.fluxcd.io/ssa", "Merge"
@@ -252,3 +254,59 @@ def test_a_daemon_keeps_a_warning_through_a_small_commit_and_limits_its_repeats(
     sha = world.commit(*marked, service(port=81))
     daemon.poll()
     assert daemon.reaches(sync="Synced", revision=sha)["warnings"] == first
+
+
+@pytest.mark.slow
+def test_a_hook_that_is_cut_off_or_whose_namespace_leaves_is_pruned(world):
+    other, stays = f"{world.name}-other", (account("a"), account("b"))
+    world.deploy(*stays, namespace(other), with_metadata(argo_hook(job(), "PostSync"), namespace=other))
+    world.commit(*stays)
+    assert f"Namespace/{other}" in world.sync().held.objects
+
+    world.commit(*stays, namespace(other), argo_hook(job("endless", suspend=True)))
+    assert "waiting for the pre hook" in world.sync().message
+    world.deploy(*stays, namespace(other))
+    assert world.names("Job") == set()
+
+
+@pytest.mark.slow
+def test_a_hook_with_a_generated_name_runs_once_although_it_brings_a_cluster_wide_kind(world):
+    hook = argo_hook(job(suspend=True))
+    hook["metadata"]["generateName"] = hook["metadata"].pop("name")
+    world.repo.commit(
+        {"all.json": json.dumps(hook), "w.json": json.dumps(annotated(widget(world.group), *SKIP_DRY_RUN))}
+    )
+    waiting, definition = world.sync().message, crd(world.group)
+    definition["spec"]["scope"] = "Cluster"
+    world.create_for_now(definition)
+    eventually(lambda: world.plane.api.has(f"/apis/{world.group}/v1/widgets"))
+    assert (world.sync().message, len(world.names("Job"))) == (waiting, 1)
+
+
+@pytest.mark.slow
+def test_the_namespace_of_an_operator_stays_as_long_as_the_operator(world):
+    world.create_for_now(crd(world.group))
+    other = f"{world.name}-operator"
+    resource = with_metadata(widget(world.group), finalizers=["example.com/clean-up"])
+    world.deploy(
+        namespace(other), with_metadata(in_wave(deployment("operator"), -1), namespace=other), resource
+    )
+    assert world.cli("uninstall", world.name, "--yes", "--timeout=1s").returncode == 1
+    assert "deletionTimestamp" not in world.get("Namespace", other)["metadata"]
+    world.patch("Widget", "one", {"metadata": {"finalizers": None}})
+
+
+@pytest.mark.slow
+def test_a_diff_masks_the_live_plaintext_of_an_object_that_stays_encrypted(world, render_tools):
+    definition = crd(world.group)
+    definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"]["x-kubernetes-preserve-unknown-fields"] = (
+        True
+    )
+    world.create_for_now(definition)
+    eventually(lambda: world.plane.api.has(world.path("Widget")))
+    plain = widget(world.group, dsn="correct-horse", pin=482913)
+    world.create(plain, manager="kustomize-controller")
+    sealed = as_yaml(annotated(plain, "kustomize.toolkit.fluxcd.io/decrypt", "Disabled"))
+    world.repo.commit({"a.yaml": Key(world.folder / "key").encrypt(sealed, "--encrypted-regex=^spec$")})
+    shown = json.dumps(diff(world))
+    assert ("spec.dsn" in shown, "correct-horse" in shown, "482913" in shown) == (True, False, False)

@@ -117,7 +117,11 @@ def is_comment(item: Any) -> bool:
 
 
 def holds_ciphertext(body: Json, as_json: str) -> bool:
-    return any(_MARK in text and _CIPHERTEXT.search(text) for text in (as_json, *_decoded(body)))
+    return any(map(is_ciphertext, (as_json, *_decoded(body))))
+
+
+def is_ciphertext(text: str) -> bool:
+    return _MARK in text and _CIPHERTEXT.search(text) is not None
 
 
 def _decoded(body: Json) -> Iterator[str]:
