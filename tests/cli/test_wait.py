@@ -28,7 +28,7 @@ def test_exact_follows_the_output_and_not_the_ancestry(world, wait):
     idle = world.sync().revision
     unseen = world.repo.commit({"configmap-settings.yaml": as_yaml(m.config_map(key="unseen"))})
     world.repo.git("revert", "--no-edit", unseen)
-    world.sync(wait=True)
+    world.sync(wait=True, timeout=30)
     assert (exact(good).code, exact(idle[:7]).code, wait("--revision", unseen).code) == (0, 0, 0)
     assert gave_up_at_once(exact(unseen), "it may never have been deployed by itself")
 
@@ -36,7 +36,7 @@ def test_exact_follows_the_output_and_not_the_ancestry(world, wait):
     assert exact(bad).code == 0
     assert gave_up_at_once(exact(good), "has been replaced")
     world.repo.git("revert", "--no-edit", bad)
-    world.sync(wait=True)
+    world.sync(wait=True, timeout=30)
     assert (wait("--revision", bad).code, exact(good).code) == (0, 0)
     assert gave_up_at_once(exact(bad), "has been replaced")
 
@@ -48,7 +48,7 @@ def test_exact_gives_up_on_a_commit_that_failed_and_was_pushed_away(world, wait)
     assert world.sync().sync == "Failed"
     assert "after 0s: " in wait("--revision", broken, "--exact", "--timeout=0s").err
     world.repo.git("reset", "--hard", good)
-    world.sync(wait=True)
+    world.sync(wait=True, timeout=30)
     assert gave_up_at_once(wait("--revision", broken, "--exact", LONG), "has been replaced")
 
 
