@@ -105,7 +105,8 @@ def test_a_webhook_polls_at_once_and_one_poll_serves_every_app(world):
     before = len(server.requests)
     assert (push(b"a guess"), push(b"shared with the forge")) == (401, 200)
     eventually(lambda: all(daemon.status(name)["polledAt"] != polled[name] for name in "abc"))
-    assert sum("info/refs" in str(request) for request in server.requests[before:]) == 1
+    # One asks for the default branch, and one for all named refs.
+    assert sum("info/refs" in str(request) for request in server.requests[before:]) == 2
     sha = world.repo.commit({"a/a.yaml": as_yaml(config_map("a", key="pushed"))})
     push(b"shared with the forge")
     daemon.reaches("a", revision=sha)

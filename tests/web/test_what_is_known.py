@@ -121,7 +121,7 @@ def test_the_bad_commit_of_a_push_is_named_before_and_after_a_rollback(page, wor
     daemon.follow(readme(world), health="Degraded")
     page.goto(daemon.url)
     named = f"{bad[:7]} Bump the image by Test Suite"
-    expect(region(page, "Situation")).to_contain_text(f"{named}. It last changed Deployment/")
+    expect(region(page, "Situation")).to_contain_text(f"{named}. It last changed an image of Deployment/")
     page.get_by_role("link", name="Apps").click()
     expect(rows(page, "Apps")).to_contain_text(f"Last changed in {named}")
     world.cli("rollback", world.name).check_returncode()
