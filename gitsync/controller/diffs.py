@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from functools import cache, partial
 
 from gitsync.cluster.client import Cluster
@@ -18,7 +17,7 @@ from gitsync.diff.between_commits import APP_IS_GONE, Version, base_version, com
 from gitsync.diff.findings import Finding, Findings, OriginalNames
 from gitsync.diff.report import report
 from gitsync.model.diff import Diff
-from gitsync.model.files import Commit, Snapshot
+from gitsync.model.files import Snapshot
 from gitsync.model.objects import Ref
 from gitsync.model.problems import Failure
 from gitsync.model.redact import REDACTOR, Redactor
@@ -80,7 +79,7 @@ class ClusterComparison:
         if not self._sources.is_changed(app):
             return None
         location = self._sources.after(app)
-        snapshot = Snapshot(Commit("", "", "", datetime.now(UTC)), location.tree())
+        snapshot = Snapshot.uncommitted(location.tree())
         return Siblings(
             self._directory, app, "", lambda: snapshot, location.repository, self._store, Redactor()
         )

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from gitsync.apply.applier import Applier
@@ -197,7 +196,7 @@ class Simulator:
         source = self.record.inventory.source
         if source and self._app.repo.startswith("/"):  # a checkout counts as its origin
             self._app = self._app.model_copy(update={"repo": source.repo})
-        return Snapshot(Commit("", "", "", datetime.now(UTC)), at)
+        return Snapshot.uncommitted(at)
 
     def _builder(self, restoration: Restoration) -> ReleaseBuilder:
         app, restored, _ = restoration
@@ -220,7 +219,7 @@ class Simulator:
         scope: Scope,
         siblings: Siblings | None,
     ) -> _Planned:
-        record, target, release, applied = self.record, self._target, prepared.release, self._applied()
+        record, target, release, applied = self.record, self._target, prepared.release, self._applied
         variables = builder.renderer.secret_variables | applied.secret_variables
         self.redactor.remember("variables", variables)
         declared = [*release.desired.values(), *applied.declared.values()]
@@ -235,6 +234,7 @@ class Simulator:
             PlanReader(app, target, record.inventory.entries, release.desired, applied, found),
         )
 
+    @cached_property
     def _applied(self) -> AppliedRelease:
         app, inventory = self._app, self.record.inventory
         if inventory.revision:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from contextlib import closing
 
-from gitsync.cluster.errors import Unreachable
 from gitsync.cluster.target import Target
 from gitsync.config import AppSpec
 from gitsync.diff.against_cluster import SimulatedSync, Simulator
@@ -75,7 +74,7 @@ class Forecast:
             try:
                 self._simulated = simulator.sync(pin.to if pin else head, controls, pin, head)
             except Failure as failure:
-                if isinstance(failure, Unreachable) or all(each.transient for each in failure.problems):
+                if all(each.transient for each in failure.problems):
                     raise
                 self.errors = list(map(ErrorStatus.of, failure.problems))
                 self.obstacles = [f"commit {(pin.to if pin else head)[:10]} has errors"]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Literal, NamedTuple, Protocol
 
 MANIFEST_SUFFIXES = (".yaml", ".yml", ".json")
@@ -38,3 +38,7 @@ class Commit:
 class Snapshot:
     commit: Commit
     tree: Tree
+
+    @classmethod
+    def uncommitted(cls, tree: Tree) -> Snapshot:
+        return cls(Commit("", "", "", datetime.now(UTC)), tree)

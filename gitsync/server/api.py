@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import version
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.middleware.gzip import GZipMiddleware
 from fastapi.responses import JSONResponse, PlainTextResponse, StreamingResponse
 from fastapi.staticfiles import StaticFiles
@@ -16,7 +16,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gitsync.assets import asset_folder
 from gitsync.controller.daemon import Daemon
 from gitsync.model.problems import Failure
-from gitsync.server.access import TOKEN, Guard, SharedSecret, caller_of
+from gitsync.server.access import TOKEN, Guard, SharedSecret
 from gitsync.server.events import Broadcast, EventStream
 from gitsync.server.handling import RequestQueue, http_error
 from gitsync.server.listener import Listener
@@ -97,13 +97,7 @@ def create_api(daemon: Daemon, token: SharedSecret, logouts: Logouts) -> ASGIApp
     async def broken(request: Request, error: Exception) -> JSONResponse:
         return JSONResponse({"detail": "gitsync had an internal error; see its log"}, 500)
 
-    def end_login(request: Request) -> None:
-        """Removing the cookie is not enough: an open stream, or a copy of it, would still be accepted."""
-        if request.scope["path"] == "/logout" and (login := caller_of(request).login):
-            logouts.add(*login)
-
-    sessions = session_router(api.version, service.settings.state_namespace)
-    api.include_router(sessions, dependencies=[Depends(end_login)])
+    api.include_router(session_router(api.version, service.settings.state_namespace, logouts))
     api.include_router(search_router(service))
     api.include_router(apps_router(service))
     api.include_router(controls_router(service))

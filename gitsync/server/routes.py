@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import TypeVar, cast, get_args
 
 from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
 from gitsync.controller import commands
 from gitsync.controller.service import Service
@@ -28,6 +29,7 @@ from gitsync.server.handling import (
     read_json,
 )
 from gitsync.sources.refs import FULL_SHA
+from gitsync.store.logouts import Logouts
 
 _ACTOR = "api"  # everyone shares one token, so the caller has no name
 
@@ -216,7 +218,7 @@ class Session(ApiModel):
     state_namespace: str | None  # for the commands that the page suggests
 
 
-def session_router(version: str, state_namespace: str) -> APIRouter:
+def session_router(version: str, state_namespace: str, logouts: Logouts) -> APIRouter:
     """Returns the login routes. They are beside the page, so that the cookie works under any path prefix."""
     router = APIRouter()
 
@@ -244,6 +246,9 @@ def session_router(version: str, state_namespace: str) -> APIRouter:
 
     @router.post("/logout", status_code=204)
     async def logout(request: Request) -> Response:
+        # Removing the cookie is not enough: an open stream, or a copy of it, would still be accepted.
+        if ended := access.caller_of(request).login:
+            await run_in_threadpool(logouts.add, *ended)
         await read_json(request, Body)
         name = access.cookie_name(access.caller_of(request).token or b"")
         # The name is derived from the token, so only a caller that already has it may see it.

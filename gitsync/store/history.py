@@ -33,7 +33,8 @@ class StoredHistory(History):
 def read_history(store: Store, app: str) -> StoredHistory:
     part = store.read(app, HISTORY)
     stored = store.parse(StoredHistory, app, HISTORY, part.content) if part else StoredHistory(history=[])
-    entries = [_completed(entry, stored.running) for entry in stored.history]
+    running = stored.running
+    entries = [_completed(entry, running) for entry in stored.history]
     return stored.model_copy(update={"history": entries})
 
 
